@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: serve test lint check
+
+serve: $(VENV)/.installed $(VENV)/.kernels
+	$(BIN)/nextbest serve $(ARGS)
+
+test: $(VENV)/.installed-dev $(VENV)/.kernels
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+check: lint test
+
+$(VENV)/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nextbest needs Python 3.11 or later; try make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	$(INSTALL) .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	$(INSTALL) '.[dev]'
+	@touch $@ $(VENV)/.installed
+
+# Numba's cache does not notice when a kernel that is called from another file changes.
+$(VENV)/.kernels: $(shell grep -rl --include='*.py' nextbest.compiled app) | $(VENV)/pyvenv.cfg
+	@find app -name '*.nb[ic]' -delete
+	@touch $@

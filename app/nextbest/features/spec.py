@@ -1,0 +1,108 @@
+"""model.toml: its keys, and reading it."""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, model_validator
+
+from nextbest.errors import SpecError
+from nextbest.features.feature import FeatureSpec, Scalar
+from nextbest.messages import Amount, Count, NotBoolean, Strict, complaints
+
+CostFunction = Literal["quadratic", "linear"]
+_CostTable = dict[str, dict[str, Amount]]
+_AMOUNT: TypeAdapter[float] = TypeAdapter(Amount)
+_COST_TABLE: TypeAdapter[_CostTable] = TypeAdapter(_CostTable)
+
+
+def _amount_or_table(value: Any) -> Any:
+    # A plain union would report a fault once for each of its members.
+    return (_COST_TABLE if isinstance(value, dict) else _AMOUNT).validate_python(value)
+
+
+ErrorCost = Annotated[
+    float | _CostTable,
+    PlainValidator(_amount_or_table, json_schema_input_type=Amount | _CostTable),
+]
+
+
+class TargetSpec(Strict):
+    column: str
+    avoid: Scalar | None = None
+
+
+class TableSpec(Strict):
+    encoding: str = "utf-8"
+    decimal: Literal[".", ","] | None = None
+
+
+class RecommendSpec(Strict):
+    budget: Amount = 2.0
+    cost_function: CostFunction = "quadratic"
+    interpretation: str = "association"
+    max_changes: Count | None = None
+    monotone: bool = False
+    default: bool = False
+    estimator: str | None = None
+    bandwidth: Annotated[float, Field(ge=1e-6, le=1e6), NotBoolean] | None = None
+    forest: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_source_of_risk(self) -> Self:
+        if self.estimator is not None and (self.forest or self.monotone):
+            key = "forest" if self.forest else "monotone"
+            raise ValueError(f"{key} shapes a forest trained here, so it cannot go with estimator")
+        return self
+
+
+class DiagnoseSpec(Strict):
+    error_cost: ErrorCost = 1000.0
+    default: bool = False
+
+
+class Spec(Strict):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)
+    title: str | None = None
+    data: str
+    table: TableSpec = TableSpec()
+    target: TargetSpec
+    recommend: RecommendSpec | None = None
+    diagnose: DiagnoseSpec | None = None
+    features: dict[str, FeatureSpec] = Field(default_factory=dict)
+    other_features: FeatureSpec | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.recommend is None and self.diagnose is None:
+            raise ValueError("add a [recommend] or a [diagnose] table, or the model serves nothing")
+        if self.recommend is not None and self.target.avoid is None:
+            raise ValueError("[recommend] needs target.avoid, the class whose risk is lowered")
+        if not self.features and self.other_features is None:
+            raise ValueError("declare [features.NAME] tables, or [other_features]")
+        if self.target.column in self.features:
+            raise ValueError(f"features.{self.target.column} is the target, so it is no feature")
+        return self
+
+
+def read_spec(path: Path) -> Spec:
+    try:
+        return Spec.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise SpecError(f"cannot read the spec {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SpecError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SpecError(f"{path} is not valid TOML: {error}") from None
+    except ValidationError as error:
+        raise SpecError(f"{path}:\n{by_key(error)}") from None
+
+
+def by_key(error: ValidationError, under: Sequence[str] = ()) -> str:
+    """One line for each fault, led by its key."""
+    lines = []
+    for location, detail in complaints(error):
+        key = ".".join(map(str, (*under, *location)))
+        lines.append(f"  {key}: {detail}" if key else f"  {detail}")
+    return "\n".join(lines)

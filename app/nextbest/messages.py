@@ -1,0 +1,105 @@
+"""What all requests and replies share, and the checking that finds every fault at once."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from nextbest.errors import Fault, RequestError
+
+LARGEST_NUMBER = float(np.finfo(np.float32).max)
+"""scikit-learn's trees read their input as float32."""
+
+LARGEST_AMOUNT = 10**12
+
+Value = bool | int | float | str
+"""A feature's value in the user's terms."""
+
+
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+NotBoolean = BeforeValidator(_no_boolean)
+Amount = Annotated[float, Field(ge=0, le=LARGEST_AMOUNT, allow_inf_nan=False), NotBoolean]
+Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False), NotBoolean]
+Count = Annotated[int, Field(ge=0, le=10**6), NotBoolean]
+Values = dict[
+    str, Annotated[Any, Field(json_schema_extra={"type": ["number", "string", "boolean", "null"]})]
+]
+"""Values by feature name. The model's features check them, since only they know the types."""
+
+
+class Strict(BaseModel):
+    """Input from a user: immutable, and a misspelt key is a fault."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Request(Strict):
+    model: str | None = Field(None, description="Needed only where several models could answer.")
+    model_version: str | None = Field(None, description="Refuse if the model is another version.")
+
+
+class Notice(BaseModel):
+    """Something that the reader of a reply should know."""
+
+    code: str
+    feature: str | None = None
+    message: str
+
+
+class Reply(BaseModel):
+    model: str
+    model_version: str
+
+
+_Checked = TypeVar("_Checked", bound=Strict)
+
+
+def complaints(error: ValidationError) -> Iterator[tuple[tuple[int | str, ...], str]]:
+    """Pydantic's errors as paths and plain sentences. The bad input is never echoed."""
+    wording = {
+        "extra_forbidden": "is not a known key; check its spelling",
+        "missing": "is required",
+    }
+    for item in error.errors(include_input=False, include_url=False):
+        yield item["loc"], wording.get(item["type"], item["msg"].removeprefix("Value error, "))
+
+
+class Faults:
+    """Gathers the faults of one request, so that the user can mend them all in one go."""
+
+    def __init__(self) -> None:
+        self._found: list[Fault] = []
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def add(self, *path: object, detail: str) -> None:
+        self._found.append(Fault.at(*path, detail=detail))
+
+    def has(self, *path: object) -> bool:
+        pointer = Fault.at(*path, detail="").pointer
+        return any(f"{fault.pointer}/".startswith(f"{pointer}/") for fault in self._found)
+
+    def parse(self, kind: type[_Checked], fields: Mapping[str, Any], *path: object) -> _Checked:
+        """Parse the fields. Bad ones are noted and left out, so that the rest can be checked."""
+        try:
+            return kind.model_validate(fields)
+        except ValidationError as error:
+            bad: set[int | str] = set()
+            for location, detail in complaints(error):
+                self.add(*path, *location, detail=detail)
+                bad.update(location[:1])
+        try:
+            return kind.model_validate({key: fields[key] for key in fields if key not in bad})
+        except ValidationError:
+            raise RequestError(self._found) from None
+
+    def raise_any(self) -> None:
+        if self._found:
+            raise RequestError(self._found)
