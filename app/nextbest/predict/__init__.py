@@ -1,0 +1,1 @@
+"""Risk models, and the kernel regression that predicts the indirect features."""
