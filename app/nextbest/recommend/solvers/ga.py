@@ -1,0 +1,31 @@
+"""The genetic algorithm (Algorithm 4)."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from nextbest.arrays import Floats
+from nextbest.messages import Probability
+from nextbest.recommend.solvers.base import Problem, Solution
+from nextbest.recommend.solvers.evolution import EvolutionOptions, evolve
+from nextbest.recommend.solvers.local_search import Iterations, check_work, perturb
+
+
+class Options(EvolutionOptions):
+    max_iters: Iterations = 300
+    mutation_rate: Probability = 0.3
+    """Table 1's alpha."""
+
+    @model_validator(mode="after")
+    def _is_bounded(self) -> Self:
+        check_work(self.max_iters * self.population)
+        return self
+
+
+def solve(problem: Problem, options: Options) -> Solution:
+    def mutate(children: Floats) -> Floats:
+        mutants = problem.rng.random(len(children)) < options.mutation_rate
+        children[mutants] = perturb(problem, children[mutants])
+        return problem.feasible.project(children)
+
+    return evolve(problem, options, mutate)

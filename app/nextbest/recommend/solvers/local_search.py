@@ -1,0 +1,56 @@
+"""The random moves that the paper's three heuristics share: (3.8) and Algorithm 2."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from nextbest.arrays import Floats, Records
+from nextbest.compiled import compiled
+from nextbest.messages import NotBoolean
+from nextbest.recommend.solvers.base import Problem
+
+MAX_EVALUATIONS = 200_000
+Iterations = Annotated[int, Field(ge=1, le=10_000), NotBoolean]
+Population = Annotated[int, Field(ge=1, le=1_000), NotBoolean]
+
+
+def check_work(evaluations: int) -> None:
+    if evaluations > MAX_EVALUATIONS:
+        raise ValueError(
+            f"ask for {evaluations:,} evaluations, and the limit is {MAX_EVALUATIONS:,}; "
+            "lower max_iters or population"
+        )
+
+
+def perturb(problem: Problem, points: Floats) -> Floats:
+    """Move one random lever of each point by a normal draw, in place. Not yet feasible."""
+    count = len(points)
+    _move_one_lever(
+        problem.feasible.levers,
+        points,
+        problem.rng.random((count, 2)),
+        problem.rng.standard_normal(count),
+    )
+    return points
+
+
+def local_search(problem: Problem, points: Floats, tries: int) -> Floats:
+    """For each point, the best of `tries` feasible neighbours, if that is an improvement."""
+    neighbours = problem.feasible.project(perturb(problem, np.repeat(points, tries, axis=0)))
+    # Each point leads its own group, so that it wins a tie.
+    groups = np.concatenate([points[:, None], neighbours.reshape(len(points), tries, -1)], axis=1)
+    risks = problem.objective(groups.reshape(-1, points.shape[1])).reshape(len(points), -1)
+    best: Floats = groups[np.arange(len(points)), risks.argmin(axis=1)]
+    return best
+
+
+@compiled
+def _move_one_lever(levers: Records, points: Floats, uniform: Floats, normal: Floats) -> None:
+    for i in range(len(points)):
+        j = int(uniform[i, 0] * len(levers))
+        if levers[j].is_category:
+            choices = levers[j].end_level - levers[j].first_level
+            points[i, j] = (points[i, j] + 1 + int(uniform[i, 1] * (choices - 1))) % choices
+        else:
+            points[i, j] += normal[i] * levers[j].spread
