@@ -1,0 +1,34 @@
+"""nextbest serve"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from nextbest.cli.console import say
+from nextbest.messages import complaints
+
+
+def serve(
+    models: Annotated[
+        Path | None,
+        typer.Option(help="A folder of trained models.", show_default="the bundled models"),
+    ] = None,
+    host: Annotated[str | None, typer.Option(show_default="127.0.0.1")] = None,
+    port: Annotated[int | None, typer.Option(show_default="8000")] = None,
+    workers: Annotated[int | None, typer.Option(help="Processes.", show_default="1")] = None,
+) -> None:
+    """Serve trained models over HTTP. Each option also has a NEXTBEST_* variable."""
+    # The other commands start sooner without the web framework.
+    from nextbest.service import server
+    from nextbest.service.settings import Settings
+
+    flags: dict[str, Any] = {"models": models, "host": host, "port": port, "workers": workers}
+    try:
+        settings = Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        (name, *_), detail = next(complaints(error))
+        source = f"NEXTBEST_{name}".upper() if flags.get(str(name)) is None else f"--{name}"
+        raise typer.BadParameter(detail, param_hint=source) from None
+    server.serve(settings, say)

@@ -1,0 +1,47 @@
+"""The models that ship with nextbest, trained into the user's cache when first needed."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import nextbest.resources
+from nextbest.errors import ModelFolderError
+from nextbest.features.spec import read_spec
+from nextbest.models import folder
+from nextbest.resources import shipped
+
+_STAMP = "trained-from.txt"
+
+
+def train_bundled(cache: Path, progress: Callable[[str], None]) -> Path:
+    """The folder that holds them, each up to date."""
+    home = cache / "bundled"
+    for spec in sorted(shipped("models").glob("*/model.toml")):
+        out, stamp = home / spec.parent.name, _fingerprint(spec.parent)
+        if not _is_current(out, stamp):
+            from nextbest.models.training import train  # Slow to import, and seldom needed.
+
+            progress(f"Training the bundled model {spec.parent.name} into {out}")
+            # This folder is ours, so even one that no longer reads as a model may be cleared.
+            with suppress(OSError):
+                (out / _STAMP).unlink(missing_ok=True)
+                (out / folder.MANIFEST).unlink(missing_ok=True)
+            train(read_spec(spec), spec.parent, progress).save(out)
+            (out / _STAMP).write_text(stamp)
+    return home
+
+
+def _is_current(out: Path, stamp: str) -> bool:
+    try:
+        folder.read(out)
+        return (out / _STAMP).read_text() == stamp
+    except (OSError, ModelFolderError):
+        return False
+
+
+def _fingerprint(source: Path) -> str:
+    """Covers the code too, so that an upgrade retrains."""
+    code = sorted(Path(nextbest.resources.__file__).parent.glob("*/*.py"))
+    files = [source / "model.toml", source / "data.csv", *code]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -1,0 +1,79 @@
+"""What a model tells clients about itself."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from nextbest.features.feature import Feature
+from nextbest.features.spec import CostFunction, ErrorCost
+from nextbest.messages import Value
+from nextbest.models.engines import Engines
+from nextbest.models.manifest import Manifest, Quality, TrainingFacts
+from nextbest.predict.forest import Forest
+
+Route = Literal["predict", "recommend", "diagnose"]
+
+
+class ModelSummary(BaseModel):
+    name: str
+    title: str
+    model_version: str
+    routes: list[Route]
+
+
+class RecommendInfo(BaseModel):
+    outcome: str
+    avoid: str
+    interpretation: str
+    budget: float
+    cost_function: CostFunction
+    max_changes: int | None
+    monotone: bool
+    default: bool
+    path: Literal["compiled", "batched"] = Field(description="How the risk model is evaluated.")
+
+
+class DiagnoseInfo(BaseModel):
+    error_cost: ErrorCost
+    default: bool
+
+
+class ModelInfo(ModelSummary):
+    classes: list[str]
+    features: list[Feature]
+    example: dict[str, Value]
+    recommend: RecommendInfo | None
+    diagnose: DiagnoseInfo | None
+    training: TrainingFacts
+    quality: Quality
+
+
+def describe(manifest: Manifest, engines: Engines) -> ModelInfo:
+    spec = manifest.spec
+    routes: list[Route] = []
+    recommend = diagnose = None
+    if engines.recommender:
+        routes += ["predict", "recommend"]
+        predictor, settings = engines.recommender.predictor, engines.recommender.settings
+        recommend = RecommendInfo(
+            outcome=predictor.heading["outcome"],
+            avoid=manifest.classes[predictor.avoid],
+            path="compiled" if isinstance(predictor.risk_model, Forest) else "batched",
+            **settings.model_dump(include=set(RecommendInfo.model_fields)),
+        )
+    if spec.diagnose:
+        routes.append("diagnose")
+        diagnose = DiagnoseInfo(error_cost=spec.diagnose.error_cost, default=spec.diagnose.default)
+    return ModelInfo(
+        name=spec.name,
+        title=spec.title or spec.name,
+        model_version=manifest.model_version,
+        routes=routes,
+        classes=manifest.classes,
+        features=manifest.features,
+        example=engines.schema.example(),
+        recommend=recommend,
+        diagnose=diagnose,
+        training=manifest.training,
+        quality=manifest.quality,
+    )

@@ -1,0 +1,93 @@
+"""Building a model's working objects from its stored parts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextbest.arrays import Floats, Part
+from nextbest.diagnose.beliefs import Beliefs
+from nextbest.diagnose.error_costs import cost_matrix
+from nextbest.diagnose.interviewer import Interviewer
+from nextbest.diagnose.price_list import PriceList
+from nextbest.features.schema import Schema
+from nextbest.features.values import Choices
+from nextbest.messages import Faults
+from nextbest.models.manifest import Manifest
+from nextbest.predict.estimator import BatchedEstimator
+from nextbest.predict.forest import Forest
+from nextbest.predict.kernel import KernelRegression
+from nextbest.predict.predictor import Predictor
+from nextbest.recommend.levers import LeverSet
+from nextbest.recommend.recommender import Recommender
+
+
+@dataclass(frozen=True)
+class Engines:
+    schema: Schema
+    recommender: Recommender | None
+    interviewer: Interviewer | None
+
+    @classmethod
+    def build(cls, manifest: Manifest, parts: Mapping[str, Part]) -> "Engines":
+        schema = Schema(manifest.features)
+        return cls(
+            schema, _recommender(manifest, parts, schema), _interviewer(manifest, parts, schema)
+        )
+
+    def probe(self, rows: Floats) -> dict[str, Floats]:
+        """What each part says of the rows."""
+        results = {}
+        if self.recommender:
+            predictor = self.recommender.predictor
+            results["risk"] = predictor.risk_model.probabilities(rows)
+            if predictor.kernel:
+                results["kernel"] = predictor.kernel.around(rows[0]).expect(rows)
+        if self.interviewer:
+            beliefs = self.interviewer.beliefs
+            weights = [beliefs.weights(answers) for answers in beliefs.bins.answers(rows).tolist()]
+            results["naive_bayes"] = beliefs.by_class(np.array(weights))
+        return results
+
+
+def _heading(manifest: Manifest) -> dict[str, str]:
+    return {"model": manifest.spec.name, "model_version": manifest.model_version}
+
+
+def _recommender(
+    manifest: Manifest, parts: Mapping[str, Part], schema: Schema
+) -> Recommender | None:
+    spec = manifest.spec
+    if spec.recommend is None:
+        return None
+    predictor = Predictor(
+        schema=schema,
+        classes=manifest.classes,
+        risk_model=Forest.from_part(parts["forest"], schema, len(manifest.classes))
+        if "forest" in parts
+        else BatchedEstimator.from_part(parts["estimator"]),
+        avoid=Choices(manifest.classes).position(spec.target.avoid),
+        kernel=KernelRegression.from_part(parts["kernel"], schema) if "kernel" in parts else None,
+        heading=_heading(manifest)
+        | {
+            "outcome": spec.title or f"{spec.target.column} = {spec.target.avoid}",
+            "interpretation": spec.recommend.interpretation,
+        },
+    )
+    return Recommender(predictor, LeverSet(schema, parts["levers"]["spreads"]), spec.recommend)
+
+
+def _interviewer(
+    manifest: Manifest, parts: Mapping[str, Part], schema: Schema
+) -> Interviewer | None:
+    if manifest.spec.diagnose is None:
+        return None
+    beliefs = Beliefs.from_part(parts["naive_bayes"], len(schema), len(manifest.classes))
+    return Interviewer(
+        schema=schema,
+        classes=manifest.classes,
+        beliefs=beliefs,
+        price_list=PriceList(schema, beliefs.bins),
+        error_cost=cost_matrix(manifest.spec.diagnose.error_cost, manifest.classes, Faults()),
+        heading=_heading(manifest),
+    )

@@ -1,0 +1,70 @@
+"""manifest.json: all that a trained model knows, apart from its arrays."""
+
+import hashlib
+import json
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from nextbest.features.feature import Feature
+from nextbest.features.spec import Spec
+
+FORMAT_VERSION = 1
+_NOT_IN_THE_VERSION = {"model_version", "libraries", "probes"}
+
+
+class TrainingFacts(BaseModel):
+    rows: int
+    class_counts: dict[str, int]
+    rows_without_target: int
+    empty_cells: dict[str, int] = Field(description="By feature.")
+
+
+class RiskQuality(BaseModel):
+    """Measured on each training row by the trees that never saw it."""
+
+    auc: float
+    brier: float
+    brier_of_base_rate: float
+
+
+class IndirectQuality(BaseModel):
+    sigma: float
+    r_squared: float = Field(description="Leave-one-out, at the chosen sigma.")
+
+
+class Quality(BaseModel):
+    risk: RiskQuality | None = None
+    indirect: dict[str, IndirectQuality] = Field(default_factory=dict)
+
+
+class Probes(BaseModel):
+    """Made-up rows, and what each part of the model said of them when it was trained."""
+
+    rows: list[list[float]] = Field(default_factory=list)
+    expected: dict[str, list[list[float]]] = Field(default_factory=dict)
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    model_version: str = ""
+    libraries: dict[str, str]
+    spec: Spec
+    classes: list[str]
+    features: list[Feature]
+    training: TrainingFacts
+    quality: Quality
+    checksums: dict[str, str] = Field(description="The SHA-256 of each part, by the part's name.")
+    probes: Probes = Probes()
+
+    def to_document(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+def version_of(document: dict[str, Any]) -> str:
+    """A digest of all that decides the model's answers.
+
+    It is taken of the stored JSON, so it holds when later releases add fields with defaults.
+    """
+    content = {key: value for key, value in document.items() if key not in _NOT_IN_THE_VERSION}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]

@@ -1,0 +1,109 @@
+"""A trained model, and the questions that it answers."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nextbest.diagnose.request import DiagnoseRequest
+from nextbest.diagnose.step import Step
+from nextbest.errors import Fault, ModelChangedError, RequestError, UnknownModelError, quoted
+from nextbest.messages import Faults, Request
+from nextbest.models import folder, probes
+from nextbest.models.description import ModelInfo, describe
+from nextbest.models.engines import Engines
+from nextbest.models.manifest import Manifest
+from nextbest.predict.predictor import Prediction, PredictRequest
+from nextbest.recommend.plan import Plan
+from nextbest.recommend.request import RecommendRequest
+
+_Request = TypeVar("_Request", bound=Request)
+_Engine = TypeVar("_Engine")
+
+
+class Model:
+    """Made by `nextbest.train` or `nextbest.load`. Immutable, and safe to share between threads.
+
+    Each question takes the fields of its HTTP request as keywords, or the request object itself.
+    """
+
+    def __init__(self, manifest: Manifest, parts: Mapping[str, bytes]) -> None:
+        self._manifest = manifest
+        self._parts = parts
+        self._engines = Engines.build(manifest, {n: folder.unpack(p) for n, p in parts.items()})
+        probes.replay(self._engines, manifest.probes)
+        self._info = describe(manifest, self._engines)
+
+    def __repr__(self) -> str:
+        return f"<nextbest.Model {self.name} {self.version}>"
+
+    @property
+    def name(self) -> str:
+        return self._info.name
+
+    @property
+    def version(self) -> str:
+        return self._info.model_version
+
+    def describe(self) -> ModelInfo:
+        """Its features with every default filled in, its settings and its measured quality."""
+        return self._info.model_copy(deep=True)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model into a folder that is new, empty, or holds a trained model."""
+        folder.write(Path(path), self._manifest, self._parts)
+
+    def predict(
+        self, instance: Mapping[str, Any] | PredictRequest | None = None, /, **fields: Any
+    ) -> Prediction:
+        """The person's risk, and the probability of each class."""
+        recommender = self._serving(self._engines.recommender, "recommend")
+        request, faults = self._parse(PredictRequest, "instance", instance, fields)
+        return recommender.predictor.predict(request, faults)
+
+    def recommend(
+        self, instance: Mapping[str, Any] | RecommendRequest | None = None, /, **fields: Any
+    ) -> Plan:
+        """The changes that lower the person's predicted risk most within the budget."""
+        recommender = self._serving(self._engines.recommender, "recommend")
+        return recommender.recommend(*self._parse(RecommendRequest, "instance", instance, fields))
+
+    def diagnose(
+        self, observed: Mapping[str, Any] | DiagnoseRequest | None = None, /, **fields: Any
+    ) -> Step:
+        """The next test that is worth its price, or the final class."""
+        interviewer = self._serving(self._engines.interviewer, "diagnose")
+        return interviewer.step(*self._parse(DiagnoseRequest, "observed", observed, fields))
+
+    def _serving(self, engine: _Engine | None, table: str) -> _Engine:
+        if engine is None:
+            detail = f"{quoted(self.name)} has no [{table}] in its spec, so it cannot answer this"
+            raise RequestError([Fault("/model", detail)])
+        return engine
+
+    def _parse(
+        self, kind: type[_Request], first_field: str, first: object, fields: dict[str, Any]
+    ) -> tuple[_Request, Faults]:
+        if isinstance(first, Request):
+            fields = {name: getattr(first, name) for name in first.model_fields_set} | fields
+        elif first is not None:
+            fields = {first_field: first} | fields
+        faults = Faults()
+        request = faults.parse(kind, fields)
+        if request.model not in (None, self.name):
+            raise UnknownModelError(f"this is {quoted(self.name)}, not {quoted(request.model)}")
+        if request.model_version not in (None, self.version):
+            raise ModelChangedError(
+                f"{quoted(self.name)} is now version {self.version}, not "
+                f"{quoted(request.model_version)}; start again with the new version"
+            )
+        return request, faults
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a trained model. Its parts are pickles, so load only folders that you trust."""
+    manifest, parts = folder.read(Path(path))
+    try:
+        return Model(manifest, parts)
+    except Exception as error:  # Unpickling an estimator runs foreign code.
+        raise folder.damaged(Path(path), f"{type(error).__name__}: {error}") from error
