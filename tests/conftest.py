@@ -1,0 +1,35 @@
+import pytest
+
+import nextbest
+from nextbest.models.bundled import train_bundled
+from tests.cohort import cohort, cohort_spec, write_spec
+
+
+@pytest.fixture
+def train(tmp_path):
+    return lambda spec, table: nextbest.train(write_spec(tmp_path, spec, table))
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """Serves all three questions on the made-up cohort."""
+    spec = cohort_spec() | {"diagnose": {"error_cost": 50}}
+    return nextbest.train(write_spec(tmp_path_factory.mktemp("cohort"), spec, cohort()))
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    """A cache folder in which the bundled models are already trained."""
+    folder = tmp_path_factory.mktemp("cache")
+    train_bundled(folder, lambda _: None)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cvd(cache):
+    return nextbest.load(cache / "bundled" / "cvd")
+
+
+@pytest.fixture(scope="session")
+def heart(cache):
+    return nextbest.load(cache / "bundled" / "heart")

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+import nextbest
+from tests.cohort import people
+
+PERSON = people(1)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "spellings"),
+    [
+        ("smokes", [3, 3.0, "3", " 3.0 ", np.int64(3)]),
+        ("dose", [5, 5.0, "5"]),
+        ("walks", [True, 1, 1.0, "yes", "TRUE", "1", np.True_]),
+        ("diet", ["fish", " Fish"]),
+    ],
+)
+def test_spellings_of_one_value_agree(model, name, spellings):
+    assert len({model.predict(PERSON | {name: value}).risk for value in spellings}) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "detail"),
+    [
+        ("age", 30.5, "whole number"),
+        ("age", 121, "at most 120"),
+        ("age", True, "must be a number"),
+        ("age", [1], "must be a number"),
+        ("age", None, "is missing"),
+        ("sleep", float("nan"), "finite"),
+        ("sleep", 1e39, "finite"),
+        ("sleep", 10**400, "finite"),
+        ("sleep", "7,5", "must be a number"),
+        ("walks", 0.5, "true or false"),
+        ("snores", 1.5, "from 0 to 1"),
+        ("dose", 7, "one of 0, 5, 20"),
+        ("stress", 1, "one of 'low', 'some', 'high'"),
+        ("diet", {}, "one of 'meat'"),
+        ("agee", 3, "did you mean 'age'"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(model, name, value, detail):
+    with pytest.raises(nextbest.RequestError) as refusal:
+        model.predict(PERSON | {name: value})
+    (fault,) = refusal.value.faults
+    assert fault.pointer == f"/instance/{name}"
+    assert detail in fault.detail
+
+
+def test_imputation_uses_and_lists_the_typical_value(model):
+    typical = {feature.name: feature.typical for feature in model.describe().features}
+    prediction = model.predict(PERSON | {"age": None, "diet": ""}, impute=True)
+    assert prediction.imputed == {"age": typical["age"], "diet": typical["diet"]}
+    assert prediction.risk == model.predict(PERSON | prediction.imputed).risk
+
+
+def test_a_value_beyond_the_training_data_is_flagged(model):
+    (warning,) = model.predict(model.describe().example | {"age": 110}).warnings
+    assert (warning.code, warning.feature) == ("outside_training_range", "age")

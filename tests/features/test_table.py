@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+import nextbest
+from tests.cohort import cohort, cohort_spec, write_spec
+
+SMALL = {"target": {"column": "y"}, "diagnose": {}, "features": {"x": {"max": 5000}}}
+
+
+@pytest.fixture(scope="module")
+def table():
+    table = cohort(80)
+    table.loc[[3, 9], "fibre"] = np.nan
+    table.loc[5, "diet"] = None
+    return table
+
+
+def everything_at_once(table):
+    text = table.rename(columns=str.upper).to_csv(index=False, sep=";", decimal=",", na_rep="NA")
+    return "\ufeffClinic export;;\n\n" + text.replace("\n", "\r\n;;\r\n").replace("fish", " Fish ")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda t: t.to_csv(index=False, sep="\t"),
+        lambda t: t.to_csv(index=False, na_rep="?"),
+        lambda t: t.to_csv(index=False, decimal=","),
+        lambda t: t.to_csv(index=False, quoting=1),
+        lambda t: t.to_csv(index=True),
+        lambda t: t.to_csv(index=False).replace(",", ", "),
+        lambda t: t.to_csv(index=False).replace("\n", ",\n"),
+        lambda t: t.to_csv(index=False).replace("yes", "TRUE").replace("no,", "FALSE,"),
+        lambda t: t.astype({"ill": float, "dose": float, "age": float}).to_csv(index=False),
+        lambda t: t[t.columns[::-1]].to_csv(index=False),
+        everything_at_once,
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_same_model(train, table, saved):
+    assert train(cohort_spec(), saved(table)).version == train(cohort_spec(), table).version
+
+
+def test_empty_cells_are_imputed_and_counted(tmp_path, table):
+    table = table.astype({"ill": float})
+    table.loc[0, "ill"] = np.nan
+    lines = []
+    model = nextbest.train(write_spec(tmp_path, cohort_spec(), table), progress=lines.append)
+    facts = model.describe().training
+    assert (facts.rows, facts.rows_without_target) == (79, 1)
+    assert facts.empty_cells == {"fibre": 2, "diet": 1}  # The region called "None" is no gap.
+    assert any("Imputed 3 empty cells" in line for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,y\n1,a\n\nten,b\n", "row 4, column 'x': must be a number, not 'ten'"),
+        ("x,y\n1,a\n9000,b\n", "row 3, column 'x': must be at most 5000"),
+        ("x,y\n1,a\ninf,b\n", "row 3, column 'x'"),
+        ("x,y\n1,a\n1e39,b\n", "row 3, column 'x': must be a finite number"),
+        ("x,y\n1,a\n2\n", "row 3: has 1 cells"),
+        ("x,y\n1,a\n2,5,b\n", "row 3: has 3 cells"),
+        ('x,y\n1,a\n"1,234",b\n', r"row 3.*'1,234'.*\[table\] decimal"),
+        ("x;y\n1;a\n1.234;b\n", r"row 3.*\[table\] decimal"),
+        ("x;y\n1,5;a\n2,5;a\n3.5;b\n", "row 4.*decimal mark"),
+        ("xx,y\n1,a\n2,b\n", "no column 'x'; did you mean 'xx'"),
+        ("x,x,y\n1,1,a\n2,2,b\n", "more than one column 'x'"),
+        ("x,y\n1,a\n2,a\n", "must hold 2 to"),
+        ("x,y\n,a\n,b\n", "column 'x' is empty"),
+        ("x,y\n", "no rows"),
+        ("", "is empty"),
+        ("x,y\n1,é\n2,b\n".encode("cp1252"), r"\[table\] encoding"),
+    ],
+)
+def test_a_wrong_table_is_refused_by_row_and_column(train, text, message):
+    with pytest.raises(nextbest.TableError, match=message):
+        train(SMALL, text)
+
+
+@pytest.mark.parametrize(("decimal", "largest"), [(".", 1234), (",", 1.234)])
+def test_the_spec_settles_what_is_ambiguous(train, decimal, largest):
+    spec = SMALL | {"table": {"decimal": decimal, "encoding": "cp1252"}}
+    info = train(spec, 'x,y\n1,é\n"1,234",b\n'.encode("cp1252")).describe()
+    assert (info.features[0].training_max, info.classes) == (largest, ["b", "é"])

@@ -1,0 +1,49 @@
+import pytest
+
+import nextbest
+from nextbest.models.bundled import train_bundled
+from nextbest.models.catalogue import Catalogue
+from tests.cohort import cohort, cohort_spec
+
+
+def test_models_are_served_under_their_specs_names(model, tmp_path):
+    model.save(tmp_path / "anything")
+    (tmp_path / "not-a-model").mkdir()
+    assert list(Catalogue.from_folder(tmp_path).descriptions) == ["cohort"]
+    model.save(tmp_path / "again")
+    with pytest.raises(nextbest.ModelFolderError, match="both hold a model named 'cohort'"):
+        Catalogue.from_folder(tmp_path)
+
+
+def test_an_empty_folder_is_refused(model, tmp_path):
+    with pytest.raises(nextbest.ModelFolderError, match="nextbest train"):
+        Catalogue.from_folder(tmp_path)
+    model.save(tmp_path)
+    with pytest.raises(nextbest.ModelFolderError, match="the folder above"):
+        Catalogue.from_folder(tmp_path)
+
+
+def test_a_request_may_leave_out_the_only_or_the_default_model(model, cvd, train):
+    assert Catalogue([model, cvd]).for_request("predict", None) is cvd
+    assert Catalogue([model, cvd]).for_request("diagnose", None) is model
+    other = train(cohort_spec() | {"name": "other"}, cohort(60))
+    with pytest.raises(nextbest.RequestError, match="'cohort', 'other'"):
+        Catalogue([model, other]).for_request("recommend", None)
+    with pytest.raises(nextbest.ModelFolderError, match="only one may"):
+        Catalogue([cvd, train(cohort_spec(default=True), cohort(60))])
+
+
+def test_bundled_models_are_trained_once_and_again_if_damaged(cache, heart):
+    lines = []
+    train_bundled(cache, lines.append)
+    assert lines == []
+    (cache / "bundled" / "heart" / "manifest.json").write_text("{")
+    assert nextbest.load(train_bundled(cache, lines.append) / "heart").version == heart.version
+
+
+def test_the_bundled_tables_are_whole_and_clean(cvd, heart):
+    assert (cvd.describe().training.rows, heart.describe().training.rows) == (5263, 303)
+    features = {feature.name: feature for feature in cvd.describe().features}
+    assert features["alcohol_g"].training_min == 0
+    assert features["cigarettes_per_day"].training_max == 60
+    assert "association" in cvd.describe().recommend.interpretation

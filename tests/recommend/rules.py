@@ -1,0 +1,68 @@
+"""The rules that hold for every plan, checked from the public description of the model alone."""
+
+from decimal import Decimal
+
+import pytest
+
+
+def position(feature, value):
+    """A value on the axis along which its cost is measured."""
+    if feature.type == "boolean":
+        return {"yes": 1, "no": 0}.get(value, value) * 1
+    return feature.values.index(value) if isinstance(value, str) else value
+
+
+def setting(feature, override, key):
+    return override.get(key, getattr(feature, key))
+
+
+def move_cost(feature, before, after, override, power):
+    """The cost of one change, or None if the rules forbid it."""
+    if override.get("locked") or feature.role != "direct":
+        return None
+    if feature.type == "category":
+        return setting(feature, override, "cost_switch") if after in feature.values else None
+    start, end = position(feature, before), position(feature, after)
+    low, high = (
+        position(feature, setting(feature, override, k)) for k in ("advise_min", "advise_max")
+    )
+    rate = setting(feature, override, "cost_up" if end > start else "cost_down")
+    on_step = (
+        after in feature.values
+        if feature.values
+        else Decimal(str(end)) % Decimal(str(feature.step or 1)) == 0
+    )
+    if rate is None or not on_step or not min(start, low) <= end <= max(start, high):
+        return None
+    return rate * (abs(end - start) / feature.scale) ** power
+
+
+def check_plan(model, request, plan):
+    info, person = model.describe(), request["instance"]
+    features = {feature.name: feature for feature in info.features}
+    power = 1 if request.get("cost_function", info.recommend.cost_function) == "linear" else 2
+
+    assert model.predict(plan.instance_after).risk == pytest.approx(plan.risk_after, abs=1e-9)
+    if request.get("indirect") != "replace":
+        assert model.predict(person, impute=True).risk == pytest.approx(plan.risk_before, abs=1e-9)
+    assert plan.risk_after <= plan.risk_before
+    assert bool(plan.changes) == (plan.risk_after < plan.risk_before)
+
+    for change in plan.changes:
+        feature, override = (
+            features[change.feature],
+            request.get("features", {}).get(change.feature, {}),
+        )
+        cost = move_cost(feature, person[change.feature], change.after, override, power)
+        assert change.cost == pytest.approx(cost), change
+        assert position(feature, change.before) == position(feature, person[change.feature])
+        assert plan.instance_after[change.feature] == change.after != change.before
+    assert plan.cost == pytest.approx(sum(change.cost for change in plan.changes))
+    assert plan.cost <= plan.budget == request.get("budget", info.recommend.budget)
+    limit = request.get("max_changes", info.recommend.max_changes)
+    assert limit is None or len(plan.changes) <= limit
+
+    assert all(features[effect.feature].role == "indirect" for effect in plan.effects)
+    assert all(plan.instance_after[effect.feature] == effect.after for effect in plan.effects)
+    for name in features.keys() - {moved.feature for moved in [*plan.changes, *plan.effects]}:
+        assert repr(plan.instance_after[name]) == repr(plan.imputed.get(name, person.get(name)))

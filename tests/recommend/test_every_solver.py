@@ -1,0 +1,118 @@
+"""One seeded property suite, which every solver must pass."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from nextbest.recommend.solvers import SOLVERS
+from tests.cohort import FEATURES, people
+from tests.recommend.rules import check_plan
+
+DIRECT = [name for name, feature in FEATURES.items() if feature.get("role") == "direct"]
+OVERRIDES = [
+    {"smokes": {"cost_down": 0}},
+    {"smokes": {"advise_min": 7.5}},
+    {"fibre": {"cost_up": 40, "advise_max": 2.35}},
+    {"sleep": {"advise_min": 7, "advise_max": 7}},
+    {"sleep": {"cost_up": 0, "cost_down": 1e9}},
+    {"stress": {"advise_min": "some"}},
+    {"dose": {"advise_max": 10}},
+    {"diet": {"cost_switch": 0}},
+    *({name: {"locked": True}} for name in DIRECT),
+]
+ODD_VALUES = [{"sleep": 1.25}, {"sleep": 1e6}, {"fibre": 7.77}, {"smokes": 500}, {"pressure": 60}]
+
+
+@pytest.fixture(params=SOLVERS)
+def solver(request):
+    brief = {"max_iters": 12} if "max_iters" in SOLVERS[request.param].options.model_fields else {}
+    return {"solver": request.param, "options": brief}
+
+
+def random_request(seed):
+    rng = random.Random(seed)
+    person = people(1, seed)[0] | (rng.choice(ODD_VALUES) if rng.random() < 0.3 else {})
+    if impute := rng.random() < 0.2:
+        del person[rng.choice(list(person))]
+    return {
+        "instance": person,
+        "impute": impute,
+        "seed": seed,
+        "budget": rng.choice([0, 0.003, 0.5, 0.7, 1.2, 2, 1e6]),
+        "cost_function": rng.choice(["linear", "quadratic"]),
+        "indirect": rng.choice(["anchored", "anchored", "replace"]),
+        "max_changes": rng.choice([None, None, 0, 1, 2, 3]),
+        "features": {
+            k: v for part in rng.sample(OVERRIDES, rng.randrange(4)) for k, v in part.items()
+        },
+    }
+
+
+def test_every_plan_keeps_the_rules(model, solver):
+    with_changes = 0
+    for seed in range(120):
+        request = random_request(seed) | solver
+        plan = model.recommend(**request)
+        check_plan(model, request, plan)
+        with_changes += bool(plan.changes)
+    assert with_changes > 50
+
+
+def test_the_rules_hold_on_the_bundled_model(cvd, solver):
+    request = {"instance": cvd.describe().example} | solver
+    plan = cvd.recommend(**request)
+    check_plan(cvd, request, plan)
+    assert plan.changes
+
+
+def test_the_same_request_gets_the_same_answer_under_load(model, solver):
+    requests = [random_request(seed) | solver for seed in range(6)]
+    alone = [model.recommend(**request) for request in requests]
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(lambda request: model.recommend(**request), requests * 3)) == alone * 3
+
+
+def test_an_imputed_value_is_never_advised_on(model, solver):
+    for person in people(5):
+        known = {name: person[name] for name in ("age", "pressure", "fibre")}
+        plan = model.recommend(known, impute=True, budget=100, **solver)
+        assert {change.feature for change in plan.changes} <= {"fibre"}
+        assert plan.imputed.keys() == FEATURES.keys() - known.keys()
+
+
+@pytest.mark.parametrize(
+    ("fields", "code"),
+    [
+        ({"features": {name: {"locked": True} for name in DIRECT}}, "nothing_can_change"),
+        ({"budget": 1e-9, "features": {"dose": {"locked": True}}}, "budget_too_small"),
+    ],
+)
+def test_nothing_to_do_is_a_plan_with_its_reason(model, solver, fields, code):
+    plan = model.recommend(model.describe().example, **fields, **solver)
+    assert (plan.changes, plan.effects, plan.cost) == ([], [], 0)
+    assert [warning.code for warning in plan.warnings] == [code]
+
+
+def test_a_risk_that_nothing_lowers_gets_no_changes(train, solver):
+    """Every fitness on the roulette wheel is zero."""
+    features = {"x": {"role": "direct", "cost_up": 0}, "z": {}}
+    forest = {"n_estimators": 3, "bootstrap": False, "max_features": 2}
+    spec = {
+        "target": {"column": "y", "avoid": 1},
+        "recommend": {"forest": forest},
+        "features": features,
+    }
+    model = train(spec, "x,z,y\n" + "".join(f"{i // 2},{i % 2},{i % 2}\n" for i in range(40)))
+    plan = model.recommend({"x": 0, "z": 1}, **solver)
+    assert (plan.risk_after, plan.changes, plan.warnings[0].code) == (1, [], "no_gain")
+
+
+@pytest.mark.parametrize(("cost_function", "budget"), [("linear", 0.3), ("quadratic", 0.09)])
+def test_a_plan_may_spend_exactly_the_budget(train, solver, cost_function, budget):
+    features = {"x": {"role": "direct", "cost_up": 1, "step": 0.1, "scale": 1}}
+    spec = {"target": {"column": "y", "avoid": 1}, "recommend": {}, "features": features}
+    model = train(spec, "x,y\n" + "".join(f"{i / 10},{int(i < 3)}\n" for i in range(10)) * 20)
+    plan = model.recommend({"x": 0}, budget=budget, cost_function=cost_function, **solver)
+    assert (plan.instance_after, plan.cost) == ({"x": 0.3}, pytest.approx(budget))
+    assert plan.cost <= budget

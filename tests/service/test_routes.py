@@ -1,0 +1,125 @@
+import json
+import re
+
+import pytest
+
+from nextbest.resources import shipped
+from tests.service.running import running
+
+EXAMPLES = sorted(shipped("openapi_examples").rglob("*.json"))
+
+
+def route_of(example):
+    return f"/{example.parent.relative_to(shipped('openapi_examples')).as_posix()}"
+
+
+def assert_problem(response, status, pointers=None):
+    assert (response.status_code, response.json()["status"]) == (status, status)
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["detail"]
+    if pointers is not None:
+        assert {error["pointer"] for error in response.json()["errors"]} == pointers
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: f"{route_of(path)}/{path.stem}")
+def test_each_example_is_shown_and_answered(client, path):
+    example, route = json.loads(path.read_text()), route_of(path)
+    body = client.get("/openapi.json").json()["paths"][route]["post"]["requestBody"]
+    assert body["content"]["application/json"]["examples"][path.stem] == example
+    response = client.post(route, json=example["value"])
+    assert response.status_code == 200, response.text
+    assert response.json()["model"] == example["value"]["model"]
+
+
+def test_the_schema_is_whole_and_docs_need_no_cdn(client):
+    response = client.get("/openapi.json")
+    document = response.json()
+    assert (
+        set(re.findall(r'#/components/schemas/([\w-]+)"', response.text))
+        <= document["components"]["schemas"].keys()
+    )
+    assert {p for p, item in document["paths"].items() if "post" in item} == set(
+        map(route_of, EXAMPLES)
+    )
+    assets = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
+    assert assets
+    assert all(asset.startswith("/") and client.get(asset).is_success for asset in assets)
+
+
+def test_a_patient_gets_the_librarys_plan_and_predict_agrees(client, cvd):
+    person = client.get("/models/cvd").json()["example"]
+    plan = client.post("/recommend", json={"instance": person}).json()
+    assert plan == cvd.recommend(person).model_dump()
+    assert plan["risk_after"] < plan["risk_before"]
+    assert (
+        client.post("/predict", json={"instance": plan["instance_after"]}).json()["risk"]
+        == plan["risk_after"]
+    )
+
+
+def test_an_interview_reaches_a_class(client):
+    patient, observed = client.get("/models/heart").json()["example"], {}
+    while (step := client.post("/diagnose", json={"observed": observed}).json())["feature"]:
+        observed[step["feature"]] = patient[step["feature"]]
+    assert (step["action"], step["diagnosis"]) == ("classify", "disease")
+    assert 0 < len(observed) < len(patient)
+
+
+def test_models_and_health(client):
+    listing = client.get("/models").json()["models"]
+    assert {m["name"]: m["routes"] for m in listing} == {
+        "cvd": ["predict", "recommend"],
+        "heart": ["diagnose"],
+    }
+    assert client.get("/health/live").json() == {"status": "live"}
+    assert_problem(client.get("/models/lung"), 404)
+    assert_problem(client.get("/nowhere"), 404)
+    assert_problem(client.get("/recommend"), 405)
+
+
+def test_every_bad_field_is_listed_at_once(client, cvd):
+    person = cvd.describe().example | {"age": "old", "hdl": None, "shoe": 9}
+    body = {"instance": person, "budget": -1, "self": 1, "features": {"fiber_g": {"cost_down": 1}}}
+    pointers = {"/instance/age", "/instance/hdl", "/instance/shoe", "/budget", "/self"}
+    assert_problem(
+        client.post("/recommend", json=body), 422, pointers | {"/features/fiber_g/cost_down"}
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ('{"model": "lung"}', 404),
+        ('{"model": "cvd"}', 422),
+        ('{"model": 7}', 422),
+        ('{"model_version": "old"}', 409),
+        ('{"observed": {"age": NaN}}', 422),
+        ('{"error_cost": Infinity}', 422),
+        ('{"observed": {"\\ud800": "\\ud800"}, "\\udc00": 1}', 422),
+        ('{"observed": {"sex": "\\ud800"}}', 422),
+        ('{"observed": {"age": 40, "age": 70}}', 400),
+        ('{"observed": {"age": ' + "9" * 5000 + "}}", 400),
+        ("[" * 100_000, 400),
+        ("[]", 400),
+        ("{", 400),
+        (b'{"a": "\xff"}', 400),
+        (" " * 9_000_000, 413),
+    ],
+    ids=lambda value: repr(value)[:40],
+)
+def test_a_bad_body_is_a_problem_and_never_a_500(client, body, status):
+    assert_problem(client.post("/diagnose", content=body), status)
+
+
+def test_own_models_are_served_by_several_workers_with_their_own_examples(model, tmp_path):
+    model.save(tmp_path / "trained" / "cohort")
+    with running(tmp_path, "--workers", "2", NEXTBEST_MODELS="trained") as client:
+        for route, item in client.get("/openapi.json").json()["paths"].items():
+            if "post" in item:
+                (example,) = item["post"]["requestBody"]["content"]["application/json"][
+                    "examples"
+                ].values()
+                assert (
+                    client.post(route, json=example["value"]).json()["model_version"]
+                    == model.version
+                )

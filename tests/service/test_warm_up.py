@@ -1,0 +1,27 @@
+import subprocess
+import sys
+
+# In a process of its own, since other tests have compiled everything in this one.
+SCRIPT = """
+import sys, numba.core.event, nextbest
+from nextbest.models.warm_up import warm_up
+from nextbest.recommend.solvers import SOLVERS
+
+cvd, heart = (nextbest.load(f"{sys.argv[1]}/bundled/{name}") for name in ("cvd", "heart"))
+warm_up(cvd), warm_up(heart)
+with numba.core.event.install_recorder("numba:compiler_lock") as compilations:
+    person, patient = cvd.describe().example, heart.describe().example
+    cvd.predict(person)
+    for solver in SOLVERS:
+        cvd.recommend(person, solver=solver, cost_function="linear", max_changes=1)
+        cvd.recommend({"fiber_g": 3}, solver=solver, impute=True, indirect="replace", budget=1)
+    for known in range(len(patient) + 1):
+        heart.diagnose(dict(list(patient.items())[:known]), budget_left=50, error_cost=99)
+assert not compilations.buffer
+assert "sklearn" not in sys.modules and "pandas" not in sys.modules
+"""
+
+
+def test_no_request_waits_for_the_compiler_or_a_slow_import(cache):
+    result = subprocess.run([sys.executable, "-c", SCRIPT, cache], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
