@@ -66,6 +66,8 @@ def test_empty_cells_are_imputed_and_counted(tmp_path, table):
         ("xx,y\n1,a\n2,b\n", "no column 'x'; did you mean 'xx'"),
         ("x,x,y\n1,1,a\n2,2,b\n", "more than one column 'x'"),
         ("x,y\n1,a\n2,a\n", "must hold 2 to"),
+        ("x,y\n1,a\n2,b\n3,b.\n", "holds both 'b' and 'b.'"),
+        ("x,y\n1,\u00e9\n2,e\u0301\n", "but holds 1"),
         ("x,y\n,a\n,b\n", "column 'x' is empty"),
         ("x,y\n", "no rows"),
         ("", "is empty"),

@@ -44,6 +44,12 @@ class ColumnReader:
                 spellings.setdefault(
                     identity(text), tidy(float(text)) if is_numeral(text) else text
                 )
+        for key, value in spellings.items():
+            if isinstance(key, str) and key.endswith(".") and key[:-1] in spellings:
+                raise TableError(
+                    f"{self._path}: column {quoted(name)} holds both {quoted(spellings[key[:-1]])} "
+                    f"and {quoted(value)}; spell them alike, or clearly apart"
+                )
         return sorted(spellings.values(), key=lambda v: (isinstance(v, str), _sort_key(v)))
 
     def spellings(self, name: str, numbers: Floats) -> dict[float, str]:

@@ -67,7 +67,7 @@ def _records(text: str, separator: str) -> Iterator[list[str]]:
 
 def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]:
     """The separator and the row under which most of the wanted names appear."""
-    names = {folded(name) for name in wanted}
+    names = {_name_key(name) for name in wanted}
     candidates = []
     for separator in _SEPARATORS:
         # Under a wrong separator, quotation marks and long rows may not parse.
@@ -76,7 +76,7 @@ def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]
                 candidates.append((separator, above, cells))
     return max(
         candidates,
-        key=lambda c: (len(names.intersection(map(folded, c[2]))), sum(map(bool, c[2])) > 1),
+        key=lambda c: (len(names.intersection(map(_name_key, c[2]))), sum(map(bool, c[2])) > 1),
         default=(",", 0, []),
     )
 
@@ -88,11 +88,15 @@ def _column_names(header: list[str], wanted: Sequence[str], path: Path) -> list[
     if not names:
         raise TableError(f"{path} is empty")
     exact = set(names).intersection(wanted)
-    spelling = {folded(name): name for name in wanted if name not in exact}
-    names = [name if name in exact else spelling.get(folded(name), name) for name in names]
+    spelling = {_name_key(name): name for name in wanted if name not in exact}
+    names = [name if name in exact else spelling.get(_name_key(name), name) for name in names]
     counts = Counter(names)
     if missing := [name for name in wanted if name not in counts]:
         raise TableError(f"{path} has no column {listed(missing)}; {suggestion(missing[0], names)}")
     if repeated := [name for name, count in counts.items() if name and count > 1]:
         raise TableError(f"{path} has more than one column {listed(repeated)}; rename or drop one")
     return names
+
+
+def _name_key(name: str) -> str:
+    return folded(name.replace("_", " "))

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from nextbest.errors import listed, quoted
@@ -14,8 +15,8 @@ _LONGEST_NUMBER = 400
 
 
 def folded(text: str) -> str:
-    """Text without the differences of case and spacing that a typist never means."""
-    return " ".join(text.casefold().split())
+    """Text without the differences of case, spacing and Unicode form that no typist means."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def is_numeral(text: str) -> bool:
