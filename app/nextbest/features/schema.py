@@ -92,7 +92,7 @@ class Schema:
             low, high = feature.training_min, feature.training_max
             if low is not None and high is not None and not low <= known[column] <= high:
                 message = (
-                    f"{feature.label} lies outside the training data ({tidy(low)} to "
+                    f"{feature.label}: the value lies outside the training data ({tidy(low)} to "
                     f"{tidy(high)}), where the model has no evidence."
                 )
                 warnings.append(

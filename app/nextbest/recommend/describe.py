@@ -54,7 +54,7 @@ def imputation_warnings(schema: Schema, person: Person) -> list[Notice]:
         Notice(
             code="imputed_not_advised",
             feature=feature.name,
-            message=f"{feature.label} was imputed, so the plan gives no advice on it.",
+            message=f"{feature.label}: the value was imputed, so the plan gives no advice on it.",
         )
         for feature in features
         if feature.role == "direct"

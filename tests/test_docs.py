@@ -1,0 +1,91 @@
+"""The docs name every key and field, and their examples run."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import nextbest
+from nextbest.features import spec
+from nextbest.features.feature import FeatureSpec
+from nextbest.recommend.request import FeatureOverride
+from nextbest.recommend.solvers import SOLVERS
+from nextbest.service.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("models/*/README.md")]
+
+
+def page(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+def undocumented(name, words):
+    return [word for word in words if not re.search(rf"[`.\[]{word}[`.\]]", page(name))]
+
+
+def test_every_spec_key_is_documented():
+    tables = [
+        spec.Spec,
+        spec.TargetSpec,
+        spec.TableSpec,
+        spec.RecommendSpec,
+        spec.DiagnoseSpec,
+        FeatureSpec,
+    ]
+    assert (
+        undocumented("docs/spec.md", [key for table in tables for key in table.model_fields]) == []
+    )
+    spec.Spec.model_validate(tomllib.loads(blocks("docs/spec.md", "toml")[0]))
+
+
+def test_every_field_option_setting_and_warning_is_documented():
+    kinds = [nextbest.RecommendRequest, nextbest.DiagnoseRequest, FeatureOverride]
+    kinds += [solver.options for solver in SOLVERS.values()]
+    words = [*SOLVERS, *(field for kind in kinds for field in kind.model_fields)]
+    words += [f"NEXTBEST_{name.upper()}" for name in Settings.model_fields]
+    words += [
+        code
+        for path in ROOT.glob("app/**/*.py")
+        for code in re.findall(r'code="(\w+)"', page(path))
+    ]
+    assert undocumented("docs/api.md", words) == []
+
+
+def test_the_python_example_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (example,) = blocks("docs/api.md", "python")
+    exec(example, {})
+
+
+def assert_shows(shown, real):
+    if isinstance(shown, dict):
+        for key in shown:
+            assert_shows(shown[key], real[key])
+    elif isinstance(shown, list):
+        for pair in zip(shown, real, strict=True):
+            assert_shows(*pair)
+    else:
+        # Another scikit-learn may grow a slightly different forest.
+        assert shown == pytest.approx(real, abs=0.005)
+
+
+def test_the_readme_shows_real_output(cvd, heart):
+    calls = re.findall(r"localhost:8000/(\w+) -d '(.*?)'", page("README.md"), re.DOTALL)
+    for model, (route, body), shown in zip(
+        [cvd, heart], calls, blocks("README.md", "jsonc"), strict=True
+    ):
+        real = getattr(model, route)(**json.loads(body)).model_dump()
+        assert_shows(json.loads(shown.split("//")[0]), real)
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_links_lead_somewhere(path):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page(path))
+    assert [link for link in links if not (path.parent / link).exists()] == []
