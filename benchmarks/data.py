@@ -110,6 +110,8 @@ def nhanes(indirect_role: str = "indirect") -> Split:
             costs = {k: column[k] for k in ("cost_up", "cost_down", "scale") if pd.notna(column[k])}
             features[column["column"]] = {"role": role, **costs}
     table = pd.read_csv(FOLDER / "nhanes-mortality.csv")
+    # Filled here, so that the baselines and the library see the same numbers.
+    table = table.fillna(table.iloc[::2].median(numeric_only=True))
     return halves(_recommend_spec("nhanes", "death_10y", features), table)
 
 

@@ -28,7 +28,7 @@ def test_interviews_keep_the_rules(heart, policy):
         while (step := heart.diagnose(observed, budget_left=left, **ask)).action == "request":
             assert step.feature not in [*observed, *unavailable]
             assert step.cost_to_continue < step.cost_to_stop
-            assert step.price <= left
+            assert step.price <= left + 1e-9
             assert step.stop_reason is None
             observed[step.feature], left = patient[step.feature], left - step.price
         assert (step.feature, step.price) == (None, None)
@@ -52,7 +52,7 @@ def test_each_reason_to_stop(heart, policy):
     def reason(**fields):
         return heart.diagnose(policy=policy, **fields).stop_reason
 
-    assert reason(error_cost=1) == reason(error_cost=1, budget_left=5) == "not_worth_price"
+    assert reason(error_cost=1) == reason(error_cost=1, budget_left=0) == "not_worth_price"
     assert reason(budget_left=0.5) == "budget"
     assert reason(unavailable=list(PATIENTS)) == "nothing_available"
 
@@ -83,3 +83,13 @@ def test_all_bad_fields_are_listed(heart, policy):
         )
     pointers = {"/observed/sex", "/unavailable/0", "/prices/ct", "/error_cost/flu", "/budget_left"}
     assert {fault.pointer for fault in refusal.value.faults} == pointers
+
+
+def test_prices_that_add_up_to_the_budget_are_affordable(train, policy):
+    table = "blank,a,b,y\n" + "0,0,0,no\n0,0,1,no\n0,1,0,no\n0,1,1,yes\n" * 100
+    features = {"blank": {"price": 0}, "a": {"price": 0.1}, "b": {"price": 0.2}}
+    model = train({"target": {"column": "y"}, "diagnose": {}, "features": features}, table)
+    observed, left = {}, 0.3
+    while (step := model.diagnose(observed, budget_left=left, policy=policy)).feature:
+        observed[step.feature], left = 1, left - step.price
+    assert (observed, step.diagnosis) == ({"a": 1, "b": 1}, "yes")

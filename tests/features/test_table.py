@@ -84,3 +84,10 @@ def test_the_spec_settles_what_is_ambiguous(train, decimal, largest):
     spec = SMALL | {"table": {"decimal": decimal, "encoding": "cp1252"}}
     info = train(spec, 'x,y\n1,é\n"1,234",b\n'.encode("cp1252")).describe()
     assert (info.features[0].training_max, info.classes) == (largest, ["b", "é"])
+
+
+def test_codes_that_look_like_one_number_stay_apart(train):
+    codes = ["008", "250.1", "250.10", "900000000000207008", "900000000000207009"]
+    spec = SMALL | {"features": {"x": {"type": "category"}}}
+    info = train(spec, "x,y\n" + "".join(f"{code},{code}\n" for code in codes)).describe()
+    assert info.classes == info.features[0].values == codes

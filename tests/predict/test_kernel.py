@@ -77,3 +77,15 @@ def test_fitting_holds_no_square_matrix(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows * rows / 2
+
+
+def test_empty_indirect_cells_do_not_flatten_the_effects(train):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 600).round(2)
+    table = pd.DataFrame({"x": x, "z": np.where(rng.random(600) < 0.6, np.nan, 2 * x), "y": x > 3})
+    features = {"x": {"role": "direct", "cost_down": 1, "advise_min": 2}, "z": {"role": "indirect"}}
+    model = train(
+        {"target": {"column": "y", "avoid": True}, "recommend": {}, "features": features}, table
+    )
+    after = model.recommend({"x": 9, "z": 18}, solver="lvp_bi").instance_after
+    assert after == pytest.approx({"x": 2, "z": 4}, abs=0.2)

@@ -7,9 +7,11 @@ import pytest
 import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 import nextbest
@@ -96,6 +98,7 @@ def test_trees_are_compiled_and_agree_even_on_thresholds(adopt, table, estimator
     assert_agrees(model, estimator, pd.concat([rows, rows_on_thresholds(first_tree, rows)]))
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.skipif(sklearn.__version__.startswith("1.9"), reason="needs scikit-learn 1.10")
 @pytest.mark.parametrize(
     "kind", [DecisionTreeClassifier, RandomForestClassifier, ExtraTreesClassifier]
@@ -177,3 +180,48 @@ def test_a_monotone_forest_never_penalises_an_allowed_move(train, avoid):
         risk = model.predict(person).risk
         for move in ({"smokes": 0}, {"fibre": 5}, {"walks": True}, {"stress": "low"}):
             assert model.predict(person | move).risk <= risk + 1e-12
+
+
+@pytest.mark.parametrize(
+    ("written", "declared"),
+    [(["1", "2", "3+"], None), ([" red", " tan"], ["Red", "Tan"]), ([True, False], None)],
+)
+def test_an_encoder_behind_an_imputer_gets_its_own_spellings(adopt, written, declared):
+    rows = pd.DataFrame(
+        {"kind": pd.Series(written * 20, dtype=object), "u": range(20 * len(written))}
+    )
+    labels = np.where(rows.kind == written[0], "b", "a")
+    encoder = make_pipeline(
+        SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")
+    )
+    pipeline = make_pipeline(make_column_transformer((encoder, ["kind"])), LogisticRegression())
+    kind = {"type": "category"} | ({"values": declared} if declared else {})
+    spec = OWN | {"features": {"kind": kind, "u": {}}}
+    assert_agrees(
+        adopt(pipeline.fit(rows, labels), rows.assign(y=labels), spec), pipeline, rows[:3]
+    )
+
+
+def test_an_estimator_that_refuses_values_gives_a_message(adopt, table):
+    rows = table.drop(columns="y").assign(v=table.v.abs())
+    logarithm = make_column_transformer(
+        (PowerTransformer("box-cox"), ["v"]), remainder="passthrough"
+    )
+    model = adopt(make_pipeline(logarithm, GaussianNB()).fit(rows, table.y), rows.assign(y=table.y))
+    with pytest.raises(nextbest.RequestError, match="estimator fails with ValueError"):
+        model.predict({"u": 0, "v": 0, "code": 10})
+
+    encoder = make_column_transformer((OneHotEncoder(sparse_output=False), ["code"]))
+    pipeline = make_pipeline(encoder, GaussianNB()).fit(rows, table.y)
+    for code in ({"role": "direct", "cost_up": 1}, {"type": "integer"}):
+        with pytest.raises(nextbest.SpecError, match=r"recommend\.estimator"):
+            adopt(pipeline, table, OWN | {"features": OWN["features"] | {"code": code}})
+
+
+def test_class_weights_are_given_by_class_name(train, table):
+    person = {"u": 0, "v": 0, "code": 10}
+    light, heavy = (
+        train(OWN | {"recommend": {"forest": {"class_weight": {"a": 1, "b": w, "c": 1}}}}, table)
+        for w in (1, 20)
+    )
+    assert heavy.predict(person).risk > light.predict(person).risk

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.arrays import Floats, Record, Records
+from nextbest.arrays import Floats, Record, Records, frozen
 from nextbest.diagnose.beliefs import Beliefs
 from nextbest.diagnose.error_costs import cost_matrix
+from nextbest.diagnose.lookahead import information
 from nextbest.diagnose.planner import plan
 from nextbest.diagnose.price_list import PriceList
-from nextbest.diagnose.request import DiagnoseRequest
+from nextbest.diagnose.request import BUDGET_ROUNDING, DiagnoseRequest
 from nextbest.diagnose.situation import Situation
 from nextbest.diagnose.step import Step, StopReason
 from nextbest.features.schema import Schema
@@ -61,7 +62,7 @@ class Interviewer:
         risks = posterior @ error_cost
         # Among classes that are equally cheap to name, the likeliest.
         diagnosis = np.lexsort((-posterior, risks))[0]
-        budget = np.inf if request.budget_left is None else request.budget_left
+        budget = np.inf if request.budget_left is None else request.budget_left + BUDGET_ROUNDING
         situation = Situation(
             weights, beliefs.likelihood, beliefs.first_profile, error_cost, budget
         )
@@ -90,12 +91,14 @@ def decide(situation: Situation, tests: Records, cost_to_stop: float) -> Decisio
     cost_to_continue, optimal = None, True
     if tests["price"].min() <= situation.budget:
         outlook = plan(situation, tests)
-        best = outlook.costs.argmin()
+        # A free test that tells nothing ties with the best one, so information breaks ties.
+        tied = np.flatnonzero(outlook.costs <= outlook.costs.min() * (1 + _ROUNDING))
+        best = tied[information(situation, frozen(outlook.tests[tied])).argmax()]
         cost_to_continue, optimal = float(outlook.costs[best]), outlook.optimal
         if cost_to_continue < cost_to_stop * (1 - _ROUNDING):
             return Decision(outlook.tests[best], None, cost_to_continue, optimal)
     # The budget is the reason only if more money would have bought a test.
-    held_back = cost_to_continue is None or (
+    held_back = (
         situation.budget < np.inf
         and decide(situation._replace(budget=np.inf), tests, cost_to_stop).test is not None
     )

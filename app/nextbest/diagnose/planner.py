@@ -9,7 +9,7 @@ from nextbest.diagnose import exact, lookahead
 from nextbest.diagnose.situation import Situation
 
 EXACT_TESTS = 6
-EXACT_STATES_FEW_TESTS = 5_000_000
+EXACT_STATES_FEW_TESTS = 20_000_000
 EXACT_STATES = 50_000
 SHORTLIST = 24
 FIRST_TESTS = 6

@@ -1,5 +1,6 @@
 """Turning a table's columns of text into numbers, and naming the cells that will not go."""
 
+import re
 from collections import Counter
 from itertools import chain
 from pathlib import Path
@@ -17,6 +18,7 @@ from nextbest.messages import Value
 _MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
 # These could well name a category, so they mean "missing" only where the values are known.
 _MISSING_IF_UNLISTED = _MISSING | {"none", "-", "."}
+_CODE = re.compile(r"0\d.*|\d{16,}")
 _FAULTS_SHOWN = 10
 
 
@@ -36,26 +38,30 @@ class ColumnReader:
 
     def distinct(self, name: str) -> list[Value]:
         """The column's values in sorted order, each in its most frequent spelling."""
-        spellings: dict[object, Value] = {}
+        alike: dict[object, list[str]] = {}
         for cell, _ in Counter(self._cells[name]).most_common():
             if folded(cell) not in _MISSING:
-                text = plain_numeral(cell, self._decimal) if self._decimal == "," else None
-                text = text or cell
-                spellings.setdefault(
-                    identity(text), tidy(float(text)) if is_numeral(text) else text
-                )
-        for key, value in spellings.items():
-            if isinstance(key, str) and key.endswith(".") and key[:-1] in spellings:
+                text = (self._decimal == "," and plain_numeral(cell, ",")) or cell
+                alike.setdefault(identity(text), []).append(text)
+        values: list[Value] = []
+        for key, spellings in alike.items():
+            if isinstance(key, str) and key.endswith(".") and key[:-1] in alike:
                 raise TableError(
-                    f"{self._path}: column {quoted(name)} holds both {quoted(spellings[key[:-1]])} "
-                    f"and {quoted(value)}; spell them alike, or clearly apart"
+                    f"{self._path}: column {quoted(name)} holds both {quoted(alike[key[:-1]][0])} "
+                    f"and {quoted(spellings[0])}; spell them alike, or clearly apart"
                 )
-        return sorted(spellings.values(), key=lambda v: (isinstance(v, str), _sort_key(v)))
+            values += _values_spelt(spellings)
+        return sorted(values, key=lambda v: (isinstance(v, str), _sort_key(v)))
 
-    def spellings(self, name: str, numbers: Floats) -> dict[float, str]:
-        """How the table most often writes each of the numbers that were read from a column."""
+    def as_pandas_reads(self, name: str, numbers: Floats) -> dict[float, Value]:
+        """For each of the numbers read from a column, what `pandas.read_csv` would make of it."""
         counts = Counter(zip(numbers.tolist(), self._cells[name], strict=True))
-        return {n: cell for (n, cell), _ in reversed(counts.most_common()) if not np.isnan(n)}
+        cells = {n: cell for (n, cell), _ in reversed(counts.most_common()) if not np.isnan(n)}
+        if all(map(is_numeral, cells.values())):
+            return {number: tidy(float(cell)) for number, cell in cells.items()}
+        if all(folded(cell) in ("true", "false") for cell in cells.values()):
+            return {number: folded(cell) == "true" for number, cell in cells.items()}
+        return dict(cells)
 
     def numbers(self, name: str, feature: FeatureSpec) -> Floats:
         """The column in array form, with NaN for an empty cell."""
@@ -95,6 +101,16 @@ class ColumnReader:
                 "(table.decimal)"
             )
         return feature.encode(numeral or cell)
+
+
+def _values_spelt(spellings: list[str]) -> list[Value]:
+    """1 and 1.0 are one number, but codes such as 008, or 250.1 beside 250.10, stay as written."""
+    if not is_numeral(spellings[0]):
+        return [spellings[0]]
+    plain = {re.sub(r"\.0*$", "", spelling) for spelling in spellings}
+    if len(plain) > 1 or _CODE.fullmatch(spellings[0]):
+        return list(spellings)
+    return [tidy(float(spellings[0]))]
 
 
 def _sort_key(value: Value) -> str | float:

@@ -14,6 +14,7 @@ from nextbest.features.feature import FeatureSpec
 from nextbest.features.schema import Schema
 from nextbest.features.spec import Spec, by_key
 from nextbest.features.table import read_cells
+from nextbest.messages import Value
 
 MAX_CLASSES = 200
 
@@ -29,8 +30,8 @@ class Dataset:
     """How many rows of the table were left out because their target is empty."""
     table_order: list[str]
     """The features in the order of the table's columns."""
-    boolean_words: dict[str, dict[float, str]]
-    """How the table writes each boolean feature's 0 and 1."""
+    spellings: dict[str, dict[float, Value]]
+    """How the table writes each value of a feature with listed values."""
 
     def imputed_rows(self) -> Floats:
         typical = [feature.encode(feature.typical) for feature in self.schema]
@@ -77,10 +78,8 @@ def read_dataset(spec: Spec, folder: Path) -> Dataset:
         classes=classes,
         unlabelled=int((~labelled).sum()),
         table_order=[name for name in cells.columns if name in declared],
-        boolean_words={
-            f.name: reader.spellings(f.name, columns[f.name])
-            for f in features
-            if f.type == "boolean"
+        spellings={
+            f.name: reader.as_pandas_reads(f.name, columns[f.name]) for f in features if f.levels
         },
     )
 

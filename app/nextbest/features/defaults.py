@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.features.feature import Feature, FeatureSpec
+from nextbest.features.feature import SMALLEST_SIZE, Feature, FeatureSpec
+from nextbest.messages import LARGEST_NUMBER
 
 _STEPS_ACROSS_RANGE = 50
 
@@ -21,7 +22,7 @@ def complete(name: str, declared: FeatureSpec, column: Floats) -> Feature:
     if declared.is_numeric:
         step = round_step((high - low) / _STEPS_ACROSS_RANGE)
         is_whole = declared.type == "integer" or not np.any(column % 1)
-        defaults["step"] = max(step, 1.0) if is_whole else step
+        defaults["step"] = max(step, 1.0 if is_whole else SMALLEST_SIZE)
     if declared.role == "direct" and declared.type != "category":
         # A default limit gives way to a declared one that lies beyond the training range.
         if declared.advise_max is not None:
@@ -34,7 +35,7 @@ def complete(name: str, declared: FeatureSpec, column: Floats) -> Feature:
             )
         defaults.setdefault("advise_min", declared.decode(low))
         defaults.setdefault("advise_max", declared.decode(high))
-        defaults["scale"] = high - low or 1.0
+        defaults["scale"] = float(np.clip(high - low or 1.0, SMALLEST_SIZE, LARGEST_NUMBER))
     if declared.group is not None:
         defaults["price_in_group"] = declared.price
     return Feature.model_validate(defaults | declared.model_dump(exclude_none=True))

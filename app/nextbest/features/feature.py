@@ -10,8 +10,9 @@ from nextbest.errors import quoted
 from nextbest.features.values import Choices, read_boolean, read_number, tidy
 from nextbest.messages import LARGEST_NUMBER, Amount, NotBoolean, Strict, Value
 
+SMALLEST_SIZE = 1e-30
 _Bound = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), NotBoolean]
-_Size = Annotated[float, Field(ge=1e-30, le=LARGEST_NUMBER), NotBoolean]
+_Size = Annotated[float, Field(ge=SMALLEST_SIZE, le=LARGEST_NUMBER), NotBoolean]
 
 
 def _one_value(value: Any) -> Any:

@@ -37,18 +37,19 @@ def read_boolean(value: object, *, fractions: bool) -> float:
     key = identity(value)
     number = _BOOLEAN_WORDS.get(key) if isinstance(key, str) else key
     if number is not None and (number in (0, 1) or (fractions and 0 < number < 1)):
-        return number
+        return float(number)
     numbers = "a number from 0 to 1" if fractions else "1 or 0"
     raise ValueError(f"must be true or false, yes or no, or {numbers}, not {quoted(value)}")
 
 
 def identity(value: object) -> float | str | None:
     """What the spellings of one category or class have in common."""
+    if isinstance(value, str) and is_numeral(value):
+        # Long codes differ in digits that a float would lose.
+        return int(value) if value.strip().isdigit() else float(value)
     if isinstance(value, str):
-        return float(value) if is_numeral(value) else _TRUTH.get(folded(value), folded(value))
-    if isinstance(value, int | float) and abs(value) <= LARGEST_NUMBER:
-        return float(value)
-    return None
+        return _TRUTH.get(folded(value), folded(value))
+    return value if isinstance(value, int | float) and abs(value) <= LARGEST_NUMBER else None
 
 
 def tidy(number: float) -> int | float:

@@ -68,7 +68,13 @@ def fit(spec: Spec, data: Dataset, home: Path, progress: Progress) -> Model:
     )
     progress("Checking the trained model")
     manifest.model_version = version_of(manifest.to_document())
-    manifest.probes = probes.record(Engines.build(manifest, parts))
+    try:
+        manifest.probes = probes.record(Engines.build(manifest, parts))
+    except RequestError as error:
+        raise SpecError(
+            f"recommend.estimator: fails on values that the spec allows ({error.__cause__}); "
+            "narrow the feature's type or values"
+        ) from None
     return Model(manifest, packed)
 
 

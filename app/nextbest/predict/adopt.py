@@ -1,22 +1,23 @@
 """Taking on the user's own fitted classifier: matching it to the spec, and compiling it."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import InconsistentVersionWarning
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from nextbest.arrays import Floats
-from nextbest.errors import SpecError, listed, quoted
+from nextbest.errors import RequestError, SpecError, listed, quoted
 from nextbest.features.dataset import Dataset
 from nextbest.features.feature import Feature
-from nextbest.features.values import Choices, is_numeral
+from nextbest.features.values import Choices
+from nextbest.messages import Value
 from nextbest.predict.compile_trees import Input, compile_trees, plain_trees
+from nextbest.predict.encoders import encoded_columns
 from nextbest.predict.estimator import Argument, BatchedEstimator
 from nextbest.predict.risk_model import RiskModel
 
@@ -46,6 +47,8 @@ def read_estimator(path: Path) -> Any:
 def adopt(estimator: Any, data: Dataset, progress: Callable[[str], None]) -> RiskModel:
     if not (hasattr(estimator, "predict_proba") and hasattr(estimator, "classes_")):
         raise _refusal("must be a fitted classifier, with predict_proba and classes_")
+    if getattr(estimator, "n_outputs_", 1) != 1:
+        raise _refusal("predicts several targets at once; fit it on the spec's target alone")
     rows = data.imputed_rows()[:_CHECKED_ROWS]
     batched, expected = _callable_form(estimator, data, rows)
     if trees := plain_trees(estimator):
@@ -64,22 +67,22 @@ def adopt(estimator: Any, data: Dataset, progress: Callable[[str], None]) -> Ris
 
 
 def _callable_form(estimator: Any, data: Dataset, rows: Floats) -> tuple[BatchedEstimator, Floats]:
-    """Booleans go in as the table writes them or, if the estimator takes no words, as 0 and 1."""
+    """Values go in as the table writes them or, failing that, as the spec does."""
     by_name = hasattr(estimator, "feature_names_in_")
     names = _names(estimator, data) if by_name else _names_by_position(estimator, data)
     class_order = _class_order(estimator, data.classes)
-    encoded = dict(_encoded_columns(estimator, set()))
-    for words in (data.boolean_words, {}):
+    encoded = encoded_columns(estimator, names)
+    for written in (data.spellings, {}):
         arguments = []
         for name in names:
             column = data.schema.columns[name]
-            spellings = _spellings(data.schema[column], encoded.get(name), words.get(name, {}))
+            spellings = _spellings(data.schema[column], encoded.get(name), written.get(name, {}))
             arguments.append(Argument(name, column, spellings))
         batched = BatchedEstimator(estimator, arguments, by_name, class_order)
         try:
             return batched, batched.probabilities(rows)
-        except Exception as error:  # Foreign code again.
-            failure = error
+        except RequestError as error:
+            failure = error.__cause__
     raise _refusal(f"fails on the training rows, given with the spec's names and values: {failure}")
 
 
@@ -114,46 +117,28 @@ def _class_order(estimator: Any, classes: list[str]) -> list[int]:
 
 
 def _spellings(
-    feature: Feature, encoded: list[Any] | None, words: dict[float, str]
+    feature: Feature, encoded: list[Any] | None, written: dict[float, Value]
 ) -> list[Any] | None:
-    if encoded is not None and feature.role == "indirect":
+    takes_any_number = feature.role == "indirect" or (
+        feature.role == "direct" and not feature.levels
+    )
+    if encoded is not None and takes_any_number:
         raise _refusal(
-            f"encodes {quoted(feature.name)} as a category, so it cannot take the fractions that "
-            "an indirect feature holds; make the feature fixed, or pass it to the model as a number"
+            f"encodes {quoted(feature.name)} as a category, so it cannot take the in-between "
+            "values that a plan may give it; make the feature fixed, or a direct ordinal or category"
         )
     if not (feature.is_coded or feature.type == "boolean") or feature.role == "indirect":
         return None
-    spellings: list[Any] = list(feature.values or [0, 1])
-    if encoded is None:
-        for number, word in words.items():
-            is_word = not is_numeral(word) and word.casefold() not in ("true", "false")
-            spellings[int(number)] = word if is_word else int(number)
-        return spellings
+    known = dict(written)
     # An encoder may ignore a spelling that it does not know, and so answer wrongly in silence.
-    known = {}
-    for category in encoded:
-        try:
-            known[int(feature.encode(category))] = category
-        except ValueError:
-            continue
-    if not known:
+    theirs = {}
+    for category in encoded or []:
+        with suppress(ValueError):
+            theirs[feature.encode(category)] = category
+    if encoded and not theirs:
         raise _refusal(f"knows {quoted(feature.name)} as {listed(encoded)}, unlike the spec")
-    return [known.get(position, spelling) for position, spelling in enumerate(spellings)]
-
-
-def _encoded_columns(part: Any, seen: set[int]) -> Iterator[tuple[str, list[Any]]]:
-    """The columns that a fitted encoder anywhere in the estimator reads, with their categories."""
-    if id(part) in seen:
-        return
-    seen.add(id(part))
-    if isinstance(part, OneHotEncoder | OrdinalEncoder | TargetEncoder):
-        for name, categories in zip(
-            getattr(part, "feature_names_in_", []), getattr(part, "categories_", []), strict=False
-        ):
-            yield name, categories.tolist()
-    elif isinstance(part, BaseEstimator | list | tuple):
-        for child in vars(part).values() if isinstance(part, BaseEstimator) else part:
-            yield from _encoded_columns(child, seen)
+    known |= theirs
+    return [known.get(i, value) for i, value in enumerate(feature.values or [0, 1])]
 
 
 def _refusal(reason: str) -> SpecError:

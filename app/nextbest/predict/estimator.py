@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nextbest.arrays import Floats, Part
+from nextbest.errors import Fault, RequestError
 
 _TOLERANCE = 1e-4  # Some libraries compute in float32.
 
@@ -29,6 +30,17 @@ class BatchedEstimator:
     class_order: list[int]
 
     def probabilities(self, rows: Floats) -> Floats:
+        try:
+            return self._probabilities(rows)
+        except Exception as error:  # Foreign code may raise anything.
+            # Its own message may quote values, from the training rows too.
+            detail = (
+                f"the model's estimator fails with {type(error).__name__} on these values, or on "
+                "a change to them; its spec should shut them out with min, max or values"
+            )
+            raise RequestError([Fault("/instance", detail)]) from error
+
+    def _probabilities(self, rows: Floats) -> Floats:
         result = np.asarray(self.estimator.predict_proba(self._table(rows)), dtype=np.float64)
         if not (
             result.shape == (len(rows), len(self.class_order))

@@ -14,6 +14,7 @@ from nextbest.features.dataset import Dataset
 from nextbest.features.feature import Feature
 from nextbest.features.schema import Schema
 from nextbest.features.spec import RecommendSpec
+from nextbest.features.values import Choices
 from nextbest.predict.compile_trees import Input, compile_trees
 from nextbest.predict.forest import Forest
 
@@ -33,6 +34,12 @@ def fit_forest(
 ) -> FittedForest:
     inputs = one_hot_inputs(data.schema)
     estimator = _estimator(settings)
+    if isinstance(estimator.class_weight, dict):
+        try:
+            position = Choices(data.classes).position
+            estimator.class_weight = {position(c): w for c, w in estimator.class_weight.items()}
+        except ValueError as error:
+            raise SpecError(f"recommend.forest.class_weight: each key {error}") from None
     if settings.monotone:
         if len(data.classes) != 2:
             raise SpecError("recommend.monotone: scikit-learn offers it for two classes only")
@@ -45,7 +52,7 @@ def fit_forest(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
             estimator.fit(matrix, data.labels)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         raise SpecError(f"recommend.forest: {error}") from None
     forest = compile_trees(estimator.estimators_, inputs, range(len(data.classes)), data.schema)
     if not estimator.oob_score:
