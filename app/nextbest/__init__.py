@@ -23,11 +23,13 @@ from nextbest.models.description import ModelInfo
 from nextbest.models.folder import check_writable as _check_writable
 from nextbest.models.model import Model, load
 from nextbest.predict.predictor import Prediction, PredictRequest
-from nextbest.recommend.plan import Plan
-from nextbest.recommend.request import RecommendRequest
+from nextbest.recommend.plan import Frontier, Plan
+from nextbest.recommend.request import FrontierRequest, RecommendRequest
 
 __all__ = [
     "DiagnoseRequest",
+    "Frontier",
+    "FrontierRequest",
     "Model",
     "ModelChangedError",
     "ModelFolderError",

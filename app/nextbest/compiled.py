@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: _Function) -> _Function:
@@ -14,8 +14,12 @@ def compiled(function: _Function) -> _Function:
     return cast(_Function, numba.njit(**_OPTIONS)(function))
 
 
+def lean(function: _Function) -> _Function:
+    """Compile without reference counting, which dominates small calls. It may not allocate."""
+    return cast(_Function, numba.njit(_nrt=False, **_OPTIONS)(function))
+
+
 def vectorised(function: _Function) -> _Function:
-    """Compile with leave to reorder sums, which SIMD needs. Results still repeat exactly."""
-    return cast(
-        _Function, numba.njit(fastmath={"reassoc", "contract", "nsz"}, **_OPTIONS)(function)
-    )
+    """Lean, and with leave to reorder sums, which SIMD needs. It must never meet a NaN."""
+    liberties = {"reassoc", "contract", "nsz", "nnan"}
+    return cast(_Function, numba.njit(_nrt=False, fastmath=liberties, **_OPTIONS)(function))

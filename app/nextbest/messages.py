@@ -47,6 +47,8 @@ class Request(Strict):
 class Notice(BaseModel):
     """Something that the reader of a reply should know."""
 
+    model_config = ConfigDict(frozen=True)
+
     code: str
     feature: str | None = None
     message: str

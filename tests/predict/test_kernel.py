@@ -7,7 +7,7 @@ import pytest
 from nextbest.features.dataset import read_dataset
 from nextbest.features.spec import read_spec
 from nextbest.predict.fit_kernel import fit_kernel
-from nextbest.predict.kernel import decay
+from nextbest.predict.weighting import decay
 from tests.cohort import FEATURES, cohort, cohort_spec, people, write_spec
 
 TABLE = cohort()

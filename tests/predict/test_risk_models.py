@@ -135,7 +135,11 @@ def test_a_pipeline_gets_values_as_it_was_fitted_on_them(adopt, walks):
     model = adopt(pipeline, cohort(), cohort_spec(estimator="own.joblib"))
     assert model.describe().recommend.path == "batched"
     for person in people(3):
-        plan = model.recommend(person, solver="hc_ls", options={"max_iters": 5})
+        plan = model.recommend(person)
+        assert (
+            plan.risk_after
+            <= model.recommend(person, solver="ga", options={"max_iters": 30}).risk_after
+        )
         risks = pipeline.predict_proba(as_fitted(pd.DataFrame([person, plan.instance_after])))[:, 1]
         assert [plan.risk_before, plan.risk_after] == pytest.approx(risks, abs=1e-9)
         assert plan.changes

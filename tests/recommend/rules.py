@@ -57,6 +57,12 @@ def check_plan(model, request, plan):
         assert change.cost == pytest.approx(cost), change
         assert position(feature, change.before) == position(feature, person[change.feature])
         assert plan.instance_after[change.feature] == change.after != change.before
+    drop = plan.risk_before - plan.risk_after
+    assert sum(change.contribution for change in plan.changes) == pytest.approx(drop, abs=1e-12)
+    if plan.lower_bound is not None:
+        assert 0 <= plan.lower_bound <= (plan.cost if plan.target_reached else plan.risk_after)
+    if (target := request.get("target_risk")) is not None:
+        assert plan.target_reached == (plan.risk_after <= target)
     assert plan.cost == pytest.approx(sum(change.cost for change in plan.changes))
     assert plan.cost <= plan.budget == request.get("budget", info.recommend.budget)
     limit = request.get("max_changes", info.recommend.max_changes)

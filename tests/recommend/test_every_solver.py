@@ -116,3 +116,37 @@ def test_a_plan_may_spend_exactly_the_budget(train, solver, cost_function, budge
     plan = model.recommend({"x": 0}, budget=budget, cost_function=cost_function, **solver)
     assert (plan.instance_after, plan.cost) == ({"x": 0.3}, pytest.approx(budget))
     assert plan.cost <= budget
+
+
+def test_the_frontier_keeps_the_rules_and_never_rises(model, solver):
+    budgets = [1.2, 0, 0.3, 5, 0.3, 0.05, 2]
+    for seed in range(12):
+        request = random_request(seed) | solver
+        if seed % 3 == 0 and not SOLVERS[solver["solver"]].is_the_papers:
+            request["target_risk"] = 0.4
+        del request["budget"]
+        plans = model.frontier(**request, budgets=budgets).plans
+        for budget, plan in zip(budgets, plans, strict=True):
+            check_plan(model, request | {"budget": budget}, plan)
+        risks = [plan.risk_after for plan in sorted(plans, key=lambda plan: plan.budget)]
+        assert risks == sorted(risks, reverse=True)
+
+
+def test_alternatives_keep_the_rules_and_use_different_features(model, solver):
+    found = 0
+    for seed in range(8):
+        request = {"instance": people(1, seed)[0], "max_changes": 2, "max_alternatives": 3} | solver
+        plan = model.recommend(**request)
+        plans = [plan, *plan.alternatives]
+        assert len(plans) <= 4
+        found += len(plan.alternatives)
+        for each in plans:
+            check_plan(model, request, each)
+        assert len({frozenset(change.feature for change in each.changes) for each in plans}) == len(
+            plans
+        )
+        assert [each.risk_after for each in plans] == sorted(each.risk_after for each in plans)
+        assert all(
+            other.changes and not other.optimal and not other.alternatives for other in plans[1:]
+        )
+    assert found >= 8

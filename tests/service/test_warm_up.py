@@ -15,6 +15,8 @@ with numba.core.event.install_recorder("numba:compiler_lock") as compilations:
     for solver in SOLVERS:
         cvd.recommend(person, solver=solver, cost_function="linear", max_changes=1)
         cvd.recommend({"fiber_g": 3}, solver=solver, impute=True, indirect="replace", budget=1)
+    cvd.frontier(person, budgets=[0, 1, 30], target_risk=0.1, max_alternatives=1, max_changes=None)
+    cvd.recommend(person, solver="exact", max_changes=None, budget=9, time_limit=0.5)
     for known in range(len(patient) + 1):
         heart.diagnose(dict(list(patient.items())[:known]), budget_left=50, error_cost=99)
 assert not compilations.buffer

@@ -85,6 +85,10 @@ class FeatureSpec(Strict):
 
     def encode(self, value: object) -> float:
         """The array form of a user's value. Raises ValueError with the end of a sentence."""
+        if type(value) is float and self.type == "number":  # Most values, so they skip the rest.
+            low, high = self.bounds
+            if low <= value <= high:
+                return value
         # An indirect value may be an expectation from an earlier plan, so it may be a fraction.
         fractions = self.role == "indirect"
         if self.type == "boolean":

@@ -74,7 +74,7 @@ class Schema:
         row[list(known)] = list(known.values())
         imputed = {}
         for column, feature in enumerate(self):
-            if not _is_blank(instance.get(feature.name)):
+            if column in known or not _is_blank(instance.get(feature.name)):
                 continue
             if impute:
                 imputed[feature.name] = feature.typical

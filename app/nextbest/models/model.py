@@ -14,8 +14,8 @@ from nextbest.models.description import ModelInfo, describe
 from nextbest.models.engines import Engines
 from nextbest.models.manifest import Manifest
 from nextbest.predict.predictor import Prediction, PredictRequest
-from nextbest.recommend.plan import Plan
-from nextbest.recommend.request import RecommendRequest
+from nextbest.recommend.plan import Frontier, Plan
+from nextbest.recommend.request import FrontierRequest, RecommendRequest
 
 _Request = TypeVar("_Request", bound=Request)
 _Engine = TypeVar("_Engine")
@@ -67,6 +67,13 @@ class Model:
         """The changes that lower the person's predicted risk most within the budget."""
         recommender = self._serving(self._engines.recommender, "recommend")
         return recommender.recommend(*self._parse(RecommendRequest, "instance", instance, fields))
+
+    def frontier(
+        self, instance: Mapping[str, Any] | FrontierRequest | None = None, /, **fields: Any
+    ) -> Frontier:
+        """A plan for each of `budgets`. The risk never rises with the budget."""
+        recommender = self._serving(self._engines.recommender, "recommend")
+        return recommender.frontier(*self._parse(FrontierRequest, "instance", instance, fields))
 
     def diagnose(
         self, observed: Mapping[str, Any] | DiagnoseRequest | None = None, /, **fields: Any

@@ -125,7 +125,7 @@ def _spellings(
     if encoded is not None and takes_any_number:
         raise _refusal(
             f"encodes {quoted(feature.name)} as a category, so it cannot take the in-between "
-            "values that a plan may give it; make the feature fixed, or a direct ordinal or category"
+            "values that a plan may give it; make it fixed, or a direct ordinal or category"
         )
     if not (feature.is_coded or feature.type == "boolean") or feature.role == "indirect":
         return None

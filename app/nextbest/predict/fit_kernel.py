@@ -7,7 +7,8 @@ import numpy as np
 
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.features.dataset import Dataset
-from nextbest.predict.kernel import MISMATCH, KernelRegression
+from nextbest.predict.kernel import KernelRegression
+from nextbest.predict.weighting import MISMATCH
 
 WIDEST_SIGMA = 8.0
 RUNGS = 19  # Down to a sigma of 1/64.

@@ -6,46 +6,107 @@ import numpy as np
 
 from nextbest.arrays import Floats, Records
 from nextbest.features.schema import Person, Schema
-from nextbest.features.values import tidy
 from nextbest.messages import Notice
 from nextbest.recommend.feasible import FeasibleSet
-from nextbest.recommend.plan import Change, Effect
-from nextbest.recommend.solvers.base import Problem
+from nextbest.recommend.objective import NEGLIGIBLE
+from nextbest.recommend.plan import Change, Plan
+from nextbest.recommend.problem import Problem
+
+SHORT_OF_TARGET = Notice(
+    code="target_not_reached",
+    message="No plan was found that reaches the target within the budget; this is the best found.",
+)
+TIME_LIMIT = Notice(
+    code="time_limit",
+    message="The time limit allows no proof, so a better plan may exist, down to lower_bound.",
+)
 
 
-def describe(person: Person, problem: Problem, point: Floats, budget: float) -> dict[str, Any]:
-    """Both risks are computed afresh, from the very values that the reply holds."""
-    feasible, outlook = problem.feasible, problem.objective.outlook
-    schema = outlook.predictor.schema
-    rows = problem.objective.rows(np.array([feasible.start, point]))
-    before, after = outlook.risks(rows)
-    costs = feasible.costs(point)
-    changes = []
-    for lever in np.flatnonzero(point != feasible.start):
-        feature = schema[feasible.levers["column"][lever]]
-        changes.append(
-            Change(
-                feature=feature.name,
-                before=feature.decode(feasible.start[lever]),
-                after=feature.decode(point[lever]),
-                cost=costs[lever],
-            )
+def plan_fields(person: Person, problem: Problem, point: Floats, budget: float) -> dict[str, Any]:
+    feasible, objective = problem.feasible, problem.objective
+    schema = objective.outlook.predictor.schema
+    changed = np.flatnonzero(point != feasible.start)
+    costs = feasible.costs(point[None])[0]
+    figures = (
+        feasible.start[changed],
+        point[changed],
+        costs[changed],
+        _contributions(problem, point),
+    )
+    changes = [
+        Change(
+            feature=schema[column].name,
+            before=schema[column].decode(before),
+            after=schema[column].decode(after),
+            cost=cost,
+            contribution=contribution,
         )
-    effects = [
-        Effect(feature=schema[column].name, before=person.row[column], after=rows[1, column])
-        for column in schema.with_role("indirect")
-        if rows[1, column] != person.row[column]
+        for column, (before, after, cost, contribution) in zip(
+            feasible.levers["column"][changed].tolist(), np.array(figures).T.tolist(), strict=True
+        )
     ]
-    moved = {c.feature: c.after for c in changes} | {e.feature: tidy(e.after) for e in effects}
+    row = objective.row_at(point)
+    moved = np.flatnonzero(row != person.row).tolist()
+    effects = [
+        {"feature": schema[column].name, "before": before, "after": after}
+        for column, before, after in zip(
+            moved, person.row[moved].tolist(), row[moved].tolist(), strict=True
+        )
+        if schema[column].role == "indirect"
+    ]
+    after = {c.feature: c.after for c in changes} | {e["feature"]: e["after"] for e in effects}
     return {
         "budget": budget,
         "cost": min(costs.sum(), budget),
-        "risk_before": before,
-        "risk_after": after,
+        "risk_before": objective.at(feasible.start),
+        "risk_after": objective.outlook.risks(row[None])[0] if changes else objective.at(point),
         "changes": changes,
         "effects": effects,
-        "instance_after": person.values | moved,
+        "instance_after": person.values | after,
     }
+
+
+def _contributions(problem: Problem, point: Floats) -> Floats:
+    """The drop, shared out by how much of it would be lost without each change."""
+    start, objective = problem.feasible.start, problem.objective
+    without = np.where(np.eye(len(point), dtype=bool)[point != start], start, point)
+    losses = np.maximum(objective(without) - objective.at(point), 0)
+    if not losses.any():  # Each change can stand in for the others.
+        losses += 1
+    return (objective.at(start) - objective.at(point)) * losses / max(losses.sum(), 1e-300)
+
+
+def ranked(plan: Plan, alternatives: list[Plan]) -> Plan:
+    """The best of them, with the others as its alternatives. A search may have missed the best."""
+    if not alternatives:
+        return plan
+    best, *others = sorted([plan, *alternatives], key=_rank)
+    if plan.optimal:
+        best, others = plan, sorted(alternatives, key=_rank)
+    # An alternative's proof is of a narrower problem than the one that was asked.
+    unproved = {"optimal": False, "lower_bound": None}
+    others = [other.model_copy(update=unproved) for other in others]
+    return (plan if best is plan else carried_over(best, plan)).model_copy(
+        update={"alternatives": others}
+    )
+
+
+def carried_over(better: Plan, plan: Plan) -> Plan:
+    """The better plan in the place of `plan`, whose budget and proof still hold."""
+    update: dict[str, Any] = {"budget": plan.budget, "optimal": False, "lower_bound": None}
+    if better.target_reached == plan.target_reached and plan.lower_bound is not None:
+        score = _rank(better)[1]
+        update["lower_bound"] = min(plan.lower_bound, score)
+        update["optimal"] = score <= plan.lower_bound + NEGLIGIBLE
+    warnings = [warning for warning in better.warnings if warning != TIME_LIMIT]
+    update["warnings"] = warnings + [TIME_LIMIT] * (
+        TIME_LIMIT in plan.warnings and not update["optimal"]
+    )
+    return better.model_copy(update=update)
+
+
+def _rank(plan: Plan) -> tuple[bool, float]:
+    return (False, plan.cost) if plan.target_reached else (True, plan.risk_after)
 
 
 def imputation_warnings(schema: Schema, person: Person) -> list[Notice]:
@@ -61,11 +122,16 @@ def imputation_warnings(schema: Schema, person: Person) -> list[Notice]:
     ]
 
 
-def why_no_changes(levers: Records, feasible: FeasibleSet, max_changes: int | None) -> Notice:
-    if feasible.size:
+def why_no_changes(levers: Records, problem: Problem, max_changes: int | None) -> Notice:
+    def can_move(budget: float, power: int) -> bool:
+        return FeasibleSet.within(levers, feasible.levels, budget, power, max_changes).size > 0
+
+    feasible = problem.feasible
+    if problem.reaches_target(feasible.start):
+        return Notice(code="target_already_met", message="The risk is already within the target.")
+    if can_move(feasible.allowance, feasible.power):
         return Notice(code="no_gain", message="No change was found that lowers the predicted risk.")
-    with_any_budget = FeasibleSet.within(levers, feasible.levels, 1e300, 1, max_changes)
-    if with_any_budget.size:
+    if can_move(1e300, 1):
         return Notice(code="budget_too_small", message="The budget does not pay for a single step.")
     message = "The locks, the limits and max_changes leave no feature free to move."
     return Notice(code="nothing_can_change", message=message)

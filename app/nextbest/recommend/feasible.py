@@ -1,11 +1,11 @@
 """The plans that one request allows: the paper's Delta_D (3.5), on the grid of steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from nextbest.arrays import Floats, Records, frozen
+from nextbest.arrays import Bools, Floats, Records, frozen
 from nextbest.recommend import geometry
 
 POWERS = {"linear": 1, "quadratic": 2}
@@ -41,8 +41,25 @@ class FeasibleSet:
     def start(self) -> Floats:
         return np.array(self.levers["start"])
 
-    def costs(self, point: Floats) -> Floats:
-        return geometry.move_costs(self.levers, point, self.power)
+    @cached_property
+    def has_levels(self) -> Bools:
+        """Which levers take listed values in place of steps."""
+        return np.asarray(self.levers["end_level"] > self.levers["first_level"])
+
+    def with_budget(self, budget: float) -> "FeasibleSet":
+        return replace(self, allowance=budget * (1 + _ROUNDING))
+
+    def costs(self, points: Floats) -> Floats:
+        """By point and lever."""
+        return geometry.move_costs(self.levers, points, self.power)
+
+    def cost(self, point: Floats) -> float:
+        return float(self.costs(point[None]).sum())
+
+    def holds(self, points: Floats) -> Bools:
+        """Which of these points, all on steps within the limits, are feasible."""
+        is_few = (points != self.start).sum(axis=1) <= self.max_changes
+        return np.asarray(is_few & (self.costs(points).sum(axis=1) <= self.allowance))
 
     def project(self, wishes: Floats) -> Floats:
         """Algorithm 1, followed by rounding to steps. Overwrites the wishes."""

@@ -25,10 +25,11 @@ def move_cost(lever: Record, value: float, power: int) -> float:
 
 
 @compiled
-def move_costs(levers: Records, point: Floats, power: int) -> Floats:
-    costs = np.empty(len(levers))
-    for j in range(len(levers)):
-        costs[j] = move_cost(levers[j], point[j], power)
+def move_costs(levers: Records, points: Floats, power: int) -> Floats:
+    costs = np.empty(points.shape)
+    for i in range(len(points)):
+        for j in range(len(levers)):
+            costs[i, j] = move_cost(levers[j], points[i, j], power)
     return costs
 
 

@@ -10,6 +10,7 @@ class Change(BaseModel):
     before: Value
     after: Value
     cost: float
+    contribution: float = Field(description="Its share of the drop in risk; they add up to it.")
 
 
 class Effect(BaseModel):
@@ -32,6 +33,14 @@ class Plan(Reply):
     effects: list[Effect]
     instance_after: dict[str, Value]
     optimal: bool = Field(description="True only with a proof that no plan is better.")
-    lower_bound: float | None
+    lower_bound: float | None = Field(
+        description="On the cost if `target_reached`, else on the risk."
+    )
+    target_reached: bool | None
+    alternatives: list["Plan"] = Field(default_factory=list)
     imputed: dict[str, Value]
     warnings: list[Notice]
+
+
+class Frontier(Reply):
+    plans: list[Plan] = Field(description="One for each budget, in the order asked.")

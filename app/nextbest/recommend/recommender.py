@@ -1,20 +1,18 @@
-"""From a request to a plan: set the problem, solve it, and put the answer in the user's terms."""
+"""Answering /recommend and /recommend/frontier: checking a request, and gathering its plans."""
 
+import time
 from dataclasses import dataclass
-
-import numpy as np
 
 from nextbest.features.spec import RecommendSpec
 from nextbest.messages import Faults
 from nextbest.predict.predictor import Predictor
-from nextbest.recommend.describe import describe, imputation_warnings, why_no_changes
-from nextbest.recommend.feasible import POWERS, FeasibleSet
+from nextbest.recommend.case import Case
+from nextbest.recommend.feasible import POWERS
 from nextbest.recommend.levers import LeverSet
-from nextbest.recommend.objective import NEGLIGIBLE, Objective, Outlook
-from nextbest.recommend.plan import Plan
-from nextbest.recommend.request import RecommendRequest
+from nextbest.recommend.objective import Outlook
+from nextbest.recommend.plan import Frontier, Plan
+from nextbest.recommend.request import MOST_PLANS, FrontierRequest, PlanRequest, RecommendRequest
 from nextbest.recommend.solvers import SOLVERS
-from nextbest.recommend.solvers.base import Problem, Solution
 
 
 @dataclass(frozen=True)
@@ -24,36 +22,39 @@ class Recommender:
     settings: RecommendSpec
 
     def recommend(self, request: RecommendRequest, faults: Faults) -> Plan:
+        case = self._case(request, faults)
+        budget = self.settings.budget if request.budget is None else request.budget
+        return case.with_alternatives(case.plan(budget))
+
+    def frontier(self, request: FrontierRequest, faults: Faults) -> Frontier:
+        if len(request.budgets) * (1 + request.max_alternatives) > MOST_PLANS:
+            detail = f"with their alternatives make more than {MOST_PLANS} plans; ask for fewer"
+            faults.add("budgets", detail=detail)
+        case = self._case(request, faults)
+        plans = {plan.budget: plan for plan in case.frontier(sorted(set(request.budgets)))}
+        heading = {key: self.predictor.heading[key] for key in ("model", "model_version")}
+        return Frontier(**heading, plans=[plans[budget] for budget in request.budgets])
+
+    def _case(self, request: PlanRequest, faults: Faults) -> Case:
         person = self.predictor.schema.person(request.instance, request.impute, faults)
         levers = self.lever_set.for_person(person, request.features, faults)
         solver = SOLVERS[request.solver]
         options = faults.parse(
             solver.options, {} if faults.has("solver") else request.options, "options"
         )
+        if solver.is_the_papers and request.target_risk is not None:
+            faults.add("target_risk", detail='needs the solver "auto" or "exact"')
         faults.raise_any()
-
-        budget = self.settings.budget if request.budget is None else request.budget
-        power = POWERS[request.cost_function or self.settings.cost_function]
         has_own_limit = "max_changes" in request.model_fields_set
-        max_changes = request.max_changes if has_own_limit else self.settings.max_changes
-        feasible = FeasibleSet.within(levers, self.lever_set.levels, budget, power, max_changes)
-        outlook = Outlook(self.predictor, person.row, request.indirect)
-        objective = Objective(outlook, feasible.levers["column"])
-        problem = Problem(feasible, objective, np.random.default_rng(request.seed))
-        solution = solver.solve(problem, options) if feasible.size else Solution(feasible.start)
-        point = solution.point
-        if objective.at(point) > objective.at(feasible.start) - NEGLIGIBLE:
-            point = feasible.start
-        fields = describe(person, problem, point, budget)
-        warnings = person.warnings + imputation_warnings(self.predictor.schema, person)
-        if not fields["changes"]:
-            warnings.append(why_no_changes(levers, feasible, max_changes))
-        return Plan(
-            **self.predictor.heading,
-            **fields,
-            solver=request.solver,
-            optimal=solution.optimal,
-            lower_bound=solution.lower_bound,
-            imputed=person.imputed,
-            warnings=warnings,
+        return Case(
+            request=request,
+            person=person,
+            outlook=Outlook(self.predictor, person.row, request.indirect),
+            levers=levers,
+            levels=self.lever_set.levels,
+            power=POWERS[request.cost_function or self.settings.cost_function],
+            max_changes=request.max_changes if has_own_limit else self.settings.max_changes,
+            solver=solver,
+            options=options,
+            deadline=time.monotonic() + request.time_limit,
         )

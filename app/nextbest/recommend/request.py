@@ -6,11 +6,12 @@ from pydantic import Field
 
 from nextbest.features.feature import Scalar
 from nextbest.features.spec import CostFunction
-from nextbest.messages import Amount, Count, NotBoolean, Strict
+from nextbest.messages import Amount, Count, NotBoolean, Probability, Strict
 from nextbest.predict.predictor import PredictRequest
 
-SolverName = Literal["hc_ls", "ga", "ga_ls", "lvp_bi", "lvp_fi"]
+SolverName = Literal["auto", "exact", "hc_ls", "ga", "ga_ls", "lvp_bi", "lvp_fi"]
 IndirectMode = Literal["anchored", "replace"]
+MOST_PLANS = 200
 
 
 class FeatureOverride(Strict):
@@ -24,10 +25,9 @@ class FeatureOverride(Strict):
     advise_max: Scalar | None = None
 
 
-class RecommendRequest(PredictRequest):
-    budget: Amount | None = Field(None, description="The effort to spend. Default: the model's.")
+class PlanRequest(PredictRequest):
     cost_function: CostFunction | None = Field(None, description="Default: the model's.")
-    solver: SolverName = "ga_ls"
+    solver: SolverName = "auto"
     seed: Annotated[int, Field(ge=0, le=2**32 - 1), NotBoolean] = 0
     options: dict[str, Any] = Field(default_factory=dict, description="The solver's own settings.")
     indirect: IndirectMode = "anchored"
@@ -35,3 +35,16 @@ class RecommendRequest(PredictRequest):
     max_changes: Count | None = Field(
         None, description="Left out, the model's limit holds; null lifts it."
     )
+    target_risk: Probability | None = Field(
+        None, description="Find the cheapest plan that reaches it."
+    )
+    max_alternatives: Annotated[Count, Field(le=20)] = 0
+    time_limit: Annotated[Amount, Field(le=600)] = Field(5.0, description="Seconds, for `exact`.")
+
+
+class RecommendRequest(PlanRequest):
+    budget: Amount | None = Field(None, description="The effort to spend. Default: the model's.")
+
+
+class FrontierRequest(PlanRequest):
+    budgets: list[Amount] = Field(min_length=1, max_length=MOST_PLANS)

@@ -58,7 +58,9 @@ def _examples(path: str, catalogue: Catalogue) -> dict[str, Any]:
             if example["value"]["model"] == name
             and example["value"].get(field, {}).keys() <= info.example.keys()
         }
-        value = {"model": name, field: {} if route == "diagnose" else info.example}
+        value: dict[str, Any] = {"model": name, field: {} if route == "diagnose" else info.example}
+        if path.endswith("frontier"):
+            value["budgets"] = [0.5, 1, 2, 4]
         examples |= fitting or {name: {"summary": info.title, "value": value}}
     return examples
 

@@ -11,12 +11,13 @@ from nextbest.diagnose.step import Step
 from nextbest.models.catalogue import Catalogue
 from nextbest.models.description import ModelInfo, ModelSummary, Route
 from nextbest.predict.predictor import Prediction, PredictRequest
-from nextbest.recommend.plan import Plan
-from nextbest.recommend.request import RecommendRequest
+from nextbest.recommend.plan import Frontier, Plan
+from nextbest.recommend.request import FrontierRequest, RecommendRequest
 from nextbest.service.body import read_fields
 
 BODIES: dict[str, type[BaseModel]] = {
     "/recommend": RecommendRequest,
+    "/recommend/frontier": FrontierRequest,
     "/predict": PredictRequest,
     "/diagnose": DiagnoseRequest,
 }
@@ -36,10 +37,10 @@ def _catalogue(request: Request) -> Catalogue:
     return catalogue
 
 
-async def _ask(request: Request, route: Route) -> Response:
+async def _ask(request: Request, route: Route, method: str | None = None) -> Response:
     fields = await read_fields(request)
     model = _catalogue(request).for_request(route, fields.get("model"))
-    reply = await run_in_threadpool(lambda: getattr(model, route)(**fields))
+    reply = await run_in_threadpool(lambda: getattr(model, method or route)(**fields))
     return Response(reply.model_dump_json(), media_type="application/json")
 
 
@@ -47,6 +48,12 @@ async def _ask(request: Request, route: Route) -> Response:
 async def recommend(request: Request) -> Response:
     """The changes that lower a person's predicted risk most within a budget of effort."""
     return await _ask(request, "recommend")
+
+
+@router.post("/recommend/frontier", response_model=Frontier, tags=["Recommend"])
+async def frontier(request: Request) -> Response:
+    """Risk against budget: a plan for each budget, never worse for a larger one."""
+    return await _ask(request, "recommend", "frontier")
 
 
 @router.post("/predict", response_model=Prediction, tags=["Recommend"])

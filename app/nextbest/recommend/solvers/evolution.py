@@ -9,7 +9,7 @@ from pydantic import Field
 
 from nextbest.arrays import Floats
 from nextbest.messages import Probability, Strict
-from nextbest.recommend.solvers.base import Problem, Solution
+from nextbest.recommend.problem import Problem, Solution
 from nextbest.recommend.solvers.local_search import Iterations, Population, perturb
 
 

@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from nextbest.arrays import Floats
 from nextbest.messages import Probability
-from nextbest.recommend.solvers.base import Problem, Solution
+from nextbest.recommend.problem import Problem, Solution
 from nextbest.recommend.solvers.evolution import EvolutionOptions, evolve
 from nextbest.recommend.solvers.local_search import Iterations, check_work, perturb
 

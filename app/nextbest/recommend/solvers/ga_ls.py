@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import model_validator
 
 from nextbest.arrays import Floats
-from nextbest.recommend.solvers.base import Problem, Solution
+from nextbest.recommend.problem import Problem, Solution
 from nextbest.recommend.solvers.evolution import EvolutionOptions, evolve
 from nextbest.recommend.solvers.local_search import Iterations, Population, check_work, local_search
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from nextbest.arrays import Floats, Records
 from nextbest.compiled import compiled
 from nextbest.messages import NotBoolean
-from nextbest.recommend.solvers.base import Problem
+from nextbest.recommend.problem import Problem
 
 MAX_EVALUATIONS = 200_000
 Iterations = Annotated[int, Field(ge=1, le=10_000), NotBoolean]

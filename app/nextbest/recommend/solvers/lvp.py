@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.recommend.solvers.base import NoOptions, Problem, Solution
+from nextbest.recommend.problem import NoOptions, Problem, Solution
 
 
 def best_improvement(problem: Problem, _: NoOptions) -> Solution:
@@ -20,7 +20,7 @@ def _push_levers(problem: Problem, choose: Callable[[Floats, float], int]) -> So
     feasible = problem.feasible
     point = feasible.start
     for _ in range(feasible.max_changes):
-        left = feasible.allowance - feasible.costs(point).sum()
+        left = feasible.allowance - feasible.cost(point)
         candidates = [
             np.where(np.arange(feasible.size) == lever, value, point)
             for lever in problem.rng.permutation(np.flatnonzero(point == feasible.start))

@@ -1,0 +1,1 @@
+"""The parts from which the solvers `auto` and `exact` are built."""

@@ -1,0 +1,64 @@
+"""Searching a model that can only be called, where one large batch costs about as much as one row.
+
+Each round measures every lever's own effect around the best plan, and then tries the combinations
+that would be best, at various prices of effort, if those effects simply added up.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from nextbest.arrays import Floats
+from nextbest.recommend.problem import Problem
+from nextbest.recommend.search.grid import Grid
+
+_ROUNDS = 10
+_PATIENCE = 3
+_PRICES = 48
+
+
+def improve(problem: Problem, grid: Grid, best: Floats) -> Floats:
+    idle = 0
+    for _ in range(_ROUNDS):
+        moves = grid.neighbours(best)
+        effects = problem.objective(moves)
+        mixes = np.vstack([_mixes(problem, grid, effects), _exchanges(problem, grid, best)])
+        feasible = problem.feasible
+        candidates = [best, moves[feasible.holds(moves)], feasible.project(mixes)]
+        before, best = best, problem.best_of(np.vstack(candidates))
+        idle = idle + 1 if np.array_equal(before, best) else 0
+        if idle == _PATIENCE:
+            break
+    return best
+
+
+def _mixes(problem: Problem, grid: Grid, risks: Floats) -> Floats:
+    """Each lever's best step at each price; all but the first sweep of prices is jittered."""
+    feasible = problem.feasible
+    gains = risks[grid.home][grid.lever] - risks
+    paid = grid.costs > 0
+    ratios = gains[paid & (gains > 0)] / grid.costs[paid & (gains > 0)]
+    low, high = (ratios.min() / 10, ratios.max()) if len(ratios) else (1.0, 1.0)
+    prices = np.tile(np.geomspace(low, high, _PRICES), 3)
+    jitter = problem.rng.lognormal(0, 0.5, (len(prices), feasible.size))
+    jitter[:_PRICES] = 1
+    net = gains * jitter[:, grid.lever] - prices[:, None] * grid.costs
+    net[:, grid.home] += 1e-15
+    steps = np.column_stack([a + net[:, a:b].argmax(axis=1) for a, b in pairwise(grid.first)])
+    worth = np.take_along_axis(net, steps, axis=1)
+    is_kept = (-worth).argsort(axis=1).argsort(axis=1) < feasible.max_changes
+    points: Floats = grid.values[np.where(is_kept, steps, grid.home)]
+    return points
+
+
+def _exchanges(problem: Problem, grid: Grid, best: Floats) -> Floats:
+    """Two levers moved at once, which finds effects that do not add up."""
+    rng, count = problem.rng, 3 * _PRICES
+    points, here = np.tile(best, (count, 1)), grid.steps_at(best)
+    for _ in range(2):
+        lever = rng.integers(len(here), size=count)
+        first, end = grid.first[lever], grid.first[lever + 1]
+        near = np.clip(here[lever] + rng.integers(-2, 3, count), first, end - 1)
+        step = np.where(rng.random(count) < 0.5, near, rng.integers(first, end))
+        points[np.arange(count), lever] = grid.values[step]
+    return points

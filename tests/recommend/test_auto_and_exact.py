@@ -1,0 +1,215 @@
+import numpy as np
+import pytest
+
+import nextbest
+from nextbest.messages import Faults
+from nextbest.recommend.search.directions import Directions
+from nextbest.recommend.search.enclosure import enclose
+from nextbest.recommend.solvers import auto
+from tests.cohort import FEATURES, cohort, cohort_spec, people, write_spec
+from tests.recommend.brute_force import BruteForce, coarse_features
+from tests.recommend.rules import check_plan, position
+
+FOREST = {"n_estimators": 15, "min_samples_leaf": 5, "random_state": 0}
+REQUESTS = [
+    {"instance": person, "budget": budget, "cost_function": function, "max_changes": limit}
+    for person, budget, function, limit in zip(
+        people(12),
+        [0.4, 1.2, 2] * 4,
+        ["quadratic", "linear"] * 6,
+        [None, None, 2, 3] * 3,
+        strict=True,
+    )
+]
+
+
+def trained(folder, features, **settings):
+    spec = cohort_spec(forest=FOREST, **settings) | {"features": features}
+    model = nextbest.train(write_spec(folder, spec, cohort()))
+    return model, BruteForce(model, cohort(), FOREST)
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["no indirect", "indirect"])
+def solved(request, tmp_path_factory):
+    """A model, and for each request the risks and costs of all its plans."""
+    model, oracle = trained(tmp_path_factory.mktemp("coarse"), coarse_features(request.param))
+    power = {"linear": 1, "quadratic": 2}
+    return model, [
+        (
+            r,
+            *oracle.every_plan(
+                r["instance"], r["budget"], power[r["cost_function"]], r["max_changes"]
+            ),
+        )
+        for r in REQUESTS
+    ]
+
+
+@pytest.fixture
+def no_enumeration(monkeypatch):
+    monkeypatch.setattr(auto.Search, "enumeration", lambda *_: None)
+
+
+@pytest.fixture
+def poor_search(no_enumeration, monkeypatch):
+    """Leaves all the work to the programme."""
+    monkeypatch.setattr(auto.Search, "improve", lambda self, problem, best, **_: best)
+    monkeypatch.setattr(auto.Search, "tidy", lambda self, problem, best: best)
+
+
+def has_indirect(model):
+    return bool(model.describe().quality.indirect)
+
+
+def a_target(risks):
+    return float(risks.min() + 0.4 * (risks[0] - risks.min()))
+
+
+@pytest.mark.parametrize("solver", ["auto", "exact"])
+def test_on_a_small_grid_they_equal_brute_force_and_say_so(solved, solver):
+    model, cases = solved
+    for request, risks, costs in cases:
+        plan = model.recommend(**request, solver=solver)
+        assert plan.optimal
+        assert plan.lower_bound == plan.risk_after == pytest.approx(risks.min(), abs=1e-12)
+        assert plan.cost == pytest.approx(costs[risks <= risks.min() + 1e-12].min())
+
+        plan = model.recommend(**request, solver=solver, target_risk=a_target(risks) + 1e-12)
+        check_plan(model, request, plan)
+        assert (plan.optimal, plan.target_reached) == (True, True)
+        assert (
+            plan.lower_bound
+            == plan.cost
+            == pytest.approx(costs[risks <= a_target(risks) + 1e-12].min())
+        )
+
+
+def test_the_search_alone_comes_within_one_percent_and_claims_no_proof(solved, no_enumeration):
+    model, cases = solved
+    plans = [model.recommend(**request) for request, *_ in cases]
+    assert not any(plan.optimal or plan.lower_bound for plan in plans)
+    drops = [plan.risk_before - plan.risk_after for plan in plans]
+    assert np.mean(drops) >= 0.99 * np.mean([risks[0] - risks.min() for _, risks, _ in cases])
+
+
+@pytest.mark.parametrize("with_target", [False, True])
+def test_the_programme_alone_proves_or_bounds_the_optimum(solved, poor_search, with_target):
+    model, cases = solved
+    for request, risks, costs in cases:
+        target = {"target_risk": a_target(risks) + 1e-12} if with_target else {}
+        plan = model.recommend(**request, **target, solver="exact", time_limit=60)
+        check_plan(model, request, plan)
+        best = costs[risks <= target["target_risk"]].min() if plan.target_reached else risks.min()
+        assert plan.lower_bound <= best + 1e-9
+        assert plan.optimal or has_indirect(model)
+        assert plan.optimal != ("time_limit" in [warning.code for warning in plan.warnings])
+        if plan.optimal:
+            assert plan.target_reached is (with_target or None)
+            assert (plan.cost if with_target else plan.risk_after) == pytest.approx(best, abs=1e-9)
+
+
+def test_out_of_time_exact_gives_a_plan_a_valid_bound_and_a_warning(solved, no_enumeration):
+    model, cases = solved
+    plans = [model.recommend(**request, solver="exact", time_limit=0) for request, *_ in cases]
+    assert all(
+        plan.lower_bound <= risks.min() + 1e-12
+        for plan, (_, risks, _) in zip(plans, cases, strict=True)
+    )
+    assert any(
+        plan.changes and not plan.optimal and plan.warnings[-1].code == "time_limit"
+        for plan in plans
+    )
+
+
+def test_exact_enumerates_a_grid_that_is_too_large_for_auto(cvd):
+    person = cvd.describe().example
+    found, proved = cvd.recommend(person), cvd.recommend(person, solver="exact", time_limit=60)
+    assert (found.optimal, proved.optimal) == (False, True)
+    assert proved.risk_after <= found.risk_after
+
+
+@pytest.mark.parametrize("bandwidth", [0.05, 0.3, 2])
+@pytest.mark.parametrize("cost_function", ["linear", "quadratic"])
+def test_no_plan_moves_the_kernel_regression_beyond_its_enclosure(
+    tmp_path, bandwidth, cost_function
+):
+    recommender = trained(tmp_path, FEATURES, bandwidth=bandwidth)[0]._engines.recommender
+    rng = np.random.default_rng(0)
+    for person, budget in zip(people(6), [0.02, 0.3, 3] * 2, strict=True):
+        request = nextbest.RecommendRequest(
+            instance=person, cost_function=cost_function, features={"dose": {"locked": budget < 1}}
+        )
+        problem = recommender._case(request, Faults())._problem(budget)
+        feasible, near = problem.feasible, problem.objective.outlook.neighbourhood
+        if feasible.size:
+            wishes = rng.uniform(
+                feasible.levers["low"], feasible.levers["high"], (300, feasible.size)
+            )
+            wishes = np.where(feasible.has_levels, wishes.round(), wishes)
+            rows = problem.objective.rows(np.vstack([feasible.start, feasible.project(wishes)]))
+            changes = near.expect(rows) - near.expect(rows[:1])
+            fall, rise = enclose(near, Directions.of(feasible))
+            assert np.all((-fall <= changes) & (changes <= rise))
+
+
+@pytest.mark.parametrize("fibre_step", [0.1, 0.01])
+@pytest.mark.parametrize(
+    "fields", [{"budget": 6}, {"target_risk": 0.35}, {"solver": "exact", "time_limit": 0}]
+)
+def test_no_change_buys_nothing_and_none_is_larger_than_it_needs(tmp_path, fibre_step, fields):
+    model, oracle = trained(
+        tmp_path, FEATURES | {"fibre": FEATURES["fibre"] | {"step": fibre_step}}
+    )
+    features = {feature.name: feature for feature in oracle.features}
+    for person in people(8):
+        plan = model.recommend(person, **fields)
+        changes = {change.feature: change.after for change in plan.changes}
+        smaller = []
+        for name, after in changes.items():
+            f = features[name]
+            ends = sorted([position(f, person[name]), position(f, after)])
+            between = [v for v in oracle.moves(f, person) if ends[0] < position(f, v) < ends[1]]
+            smaller += [
+                changes | {name: v} for v in [person[name], *between * (f.type != "category")]
+            ]
+        if smaller:
+            assert oracle.risks(person, smaller).min() > max(
+                plan.risk_after, fields.get("target_risk", 0)
+            )
+
+
+def test_an_unreachable_target_gives_the_best_plan_marked_as_short(model):
+    person = people(1)[0]
+    plan = model.recommend(person, budget=0.5, target_risk=0)
+    assert plan.risk_after == model.recommend(person, budget=0.5).risk_after
+    assert (plan.target_reached, plan.warnings[-1].code) == (False, "target_not_reached")
+
+
+def test_a_target_that_is_already_met_needs_no_change(model):
+    plan = model.recommend(people(1)[0], target_risk=1)
+    assert (plan.changes, plan.target_reached, plan.optimal, plan.lower_bound) == (
+        [],
+        True,
+        True,
+        0,
+    )
+
+
+def test_the_papers_solvers_refuse_a_target(model):
+    with pytest.raises(nextbest.RequestError, match="/target_risk"):
+        model.recommend(people(1)[0], target_risk=0.1, solver="ga")
+
+
+def test_a_contribution_is_the_changes_own_effect_where_effects_add_up(train):
+    features = {name: {"type": "boolean", "role": "direct", "cost_down": 1} for name in "ab"}
+    forest = {"n_estimators": 1, "bootstrap": False, "max_features": 2}
+    table = "a,b,y\n" + "".join(
+        f"{a},{b},{int(i < 1 + 2 * a + 5 * b)}\n" for a in (0, 1) for b in (0, 1) for i in range(10)
+    )
+    spec = {
+        "target": {"column": "y", "avoid": 1},
+        "recommend": {"forest": forest},
+        "features": features,
+    }
+    plan = train(spec, table).recommend({"a": True, "b": True})
+    assert [change.contribution for change in plan.changes] == pytest.approx([0.2, 0.5])
