@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
@@ -52,7 +53,7 @@ def plain_milp(problem: plain.PlainProblem) -> float:
         points[:, lever] = values
         costs.extend(problem.costs(points)[:, lever])
     rows = [(dict(enumerate(costs)), 0, problem.budget)]
-    rows += [(dict.fromkeys(range(a, b), 1), 1, 1) for a, b in zip(first, first[1:], strict=False)]
+    rows += [(dict.fromkeys(range(a, b), 1), 1, 1) for a, b in pairwise(first)]
     risks = [0.0] * len(costs)
     for tree in model.forest.estimators_:
         first_leaf = len(risks)

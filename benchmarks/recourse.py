@@ -101,17 +101,29 @@ def compare(at_most: int) -> Iterator[list]:
     rivals.treecf(cases[0])
     results = {"`auto`": ours("auto"), "`exact`": ours("exact")}
     results |= {"treecf": timed(rivals.treecf, cases), "DiCE": timed(rivals.dice, cases)}
-    reference = None
+    start, reference = rows[:, baseline.direct], None
     for name, (found, seconds) in results.items():
         after = np.array([row if cf is None else cf for row, cf in zip(rows, found, strict=True)])
         reached = baseline.forest.predict_proba(after)[:, 1] <= np.array(targets) + 1e-9
-        costs = np.abs(after - rows)[:, baseline.direct] @ rivals.rates
-        reference = costs if reference is None else reference
-        ratio = costs[reached].sum() / reference[reached].sum() if reached.any() else np.nan
-        yield [name, f"{reached.sum()} of {len(rows)}", f"{ratio:.2f}", f"{1000 * seconds:.1f}"]
+        moved = after[:, baseline.direct]
+        steps = (moved / baseline.step).round(6)
+        outward = np.where(moved > start, np.ceil(steps), np.floor(steps)) * baseline.step
+        on_steps = np.where(np.isclose(moved, start, atol=1e-6), start, outward)
+        costs = np.abs(np.array([moved, on_steps]) - start) @ rivals.rates
+        reference = costs[0] if reference is None else reference
+        ratios = (
+            f"{ratio:.2f}" for ratio in costs[:, reached].sum(axis=1) / reference[reached].sum()
+        )
+        yield [name, f"{reached.sum()} of {len(rows)}", *ratios, f"{1000 * seconds:.1f}"]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header = ["Tool", "Target reached", "Cost against `auto`, where reached", "ms a person"]
+    header = [
+        "Tool",
+        "Target reached",
+        "Cost against `auto`",
+        "Rounded out to steps",
+        "ms a person",
+    ]
     print_table(header, compare(people_argument(__doc__, default=20)))
