@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import load_digits
 
 from nextbest import Model
 from nextbest.features.dataset import Dataset, read_dataset
@@ -124,6 +125,20 @@ def spambase() -> list[Split]:
 def mll() -> Split:
     train, test = (pd.read_csv(FOLDER / f"mll-{part}.csv") for part in ("train", "test"))
     return Split(_diagnose_spec("mll", "subtype"), train, test)
+
+
+def thyroid() -> Split:
+    train, test = (pd.read_csv(FOLDER / f"thyroid-{part}.csv") for part in ("train", "test"))
+    prices = pd.read_csv(FOLDER / "test-prices.csv").query("data == 'thyroid'").drop(columns="data")
+    features = {
+        name: row.dropna().to_dict() for name, row in prices.set_index("feature").iterrows()
+    }
+    return Split(_diagnose_spec("thyroid", "diagnosis") | {"features": features}, train, test)
+
+
+def digits() -> list[Split]:
+    """Ten classes: 1,797 handwritten digits of 8 by 8 pixels, which come with scikit-learn."""
+    return list(five_folds(_diagnose_spec("digits", "target"), load_digits(as_frame=True).frame))
 
 
 def _recommend_spec(name: str, target: str, features: dict) -> dict:

@@ -53,7 +53,7 @@ class Search:
         if self.sketch is None:
             return batched.improve(problem, self._coarse_grid, best)
         finalists = min(self._checks, 24)
-        rounds = [Round(1200, 0.3, finalists), Round(500, 0.12, finalists)]
+        rounds = [Round(1200, 0.18, finalists), Round(500, 0.1, finalists)]
         if briefly:
             rounds = [Round(300, 0.15, finalists // 2)]
         elif problem.target > 0 or not self._outlook.predictor.kernel:
