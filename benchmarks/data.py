@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_classification
 
 from nextbest import Model
-from nextbest.features.dataset import Dataset, read_dataset
+from nextbest.features.dataset import Dataset, read_dataset, read_more_rows
 from nextbest.features.spec import Spec, read_spec
 from nextbest.models.training import fit
 from nextbest.resources import shipped
@@ -33,6 +33,12 @@ class Split:
         with tempfile.TemporaryDirectory() as home:
             self.train.to_csv(Path(home, "train.csv"), index=False)
             return spec, read_dataset(spec, Path(home))
+
+    def both_parts(self) -> tuple[Dataset, Dataset]:
+        spec, training = self.parsed()
+        with tempfile.TemporaryDirectory() as home:
+            self.test.to_csv(Path(home, "test.csv"), index=False)
+            return training, read_more_rows(spec, Path(home, "test.csv"), training)
 
     def fit(self) -> Model:
         return fit(*self.parsed(), Path(), lambda _: None)
@@ -139,6 +145,28 @@ def thyroid() -> Split:
 def digits() -> list[Split]:
     """Ten classes: 1,797 handwritten digits of 8 by 8 pixels, which come with scikit-learn."""
     return list(five_folds(_diagnose_spec("digits", "target"), load_digits(as_frame=True).frame))
+
+
+def led(rows: int = 4000) -> list[Split]:
+    """Ten classes: a seven-segment display whose segments fail 5% of the time, and 17 noise bits."""
+    lit = ["1110111", "0010010", "1011101", "1011011", "0111010", "1101011", "1101111", "1010010"]
+    segments = np.array([list(map(int, digit)) for digit in [*lit, "1111111", "1111011"]])
+    rng = np.random.default_rng(0)
+    digit = rng.integers(10, size=rows)
+    shown = np.hstack(
+        [segments[digit] ^ (rng.random((rows, 7)) < 0.05), rng.integers(2, size=(rows, 17))]
+    )
+    table = pd.DataFrame(shown).add_prefix("bit").assign(digit=digit)
+    return list(five_folds(_diagnose_spec("led", "digit"), table))
+
+
+def clusters() -> list[Split]:
+    """Ten classes of two Gaussian clusters each, in 30 features of which 10 are noise."""
+    rows, labels = make_classification(
+        5000, 30, n_informative=10, n_redundant=10, n_classes=10, class_sep=2, random_state=0
+    )
+    table = pd.DataFrame(rows.round(3)).add_prefix("x").assign(y=labels)
+    return list(five_folds(_diagnose_spec("clusters", "y"), table))
 
 
 def _recommend_spec(name: str, target: str, features: dict) -> dict:

@@ -1,55 +1,39 @@
-"""Accuracy against the tests asked for, on rows that training never saw."""
+"""Accuracy against tests and money, on rows that training never saw, as `nextbest evaluate` has it."""
 
-import time
-from collections.abc import Iterator
+import sys
 
-import numpy as np
+import pandas as pd
 
 from benchmarks import data
 from benchmarks.timing import print_table
-from nextbest import Model
+from nextbest.evaluate.diagnosis import evaluate_diagnosis
+from nextbest.evaluate.diagnosis_report import diagnosis_section
 
 
-def interview(model: Model, patient: dict, **fields: object) -> tuple[str, int, float]:
-    """The class named, the tests done and the money spent."""
-    observed, spent = {}, 0.0
-    unavailable = (
-        [name for name in model.describe().example if name not in patient]
-        if len(patient) < 20
-        else []
-    )
-    while (step := model.diagnose(observed, unavailable=unavailable, **fields)).feature:
-        observed[step.feature] = patient[step.feature]
-        spent += step.price
-    return step.diagnosis, len(observed), spent
+def mll_folds() -> list[data.Split]:
+    split = data.mll()
+    return list(data.five_folds(split.spec, pd.concat([split.train, split.test])))
 
 
-def sweep(name: str, splits: list[data.Split], error_costs: list[float]) -> Iterator[list]:
-    started = time.perf_counter()
-    models = [split.fit() for split in splits]
-    training = (time.perf_counter() - started) / len(splits)
-    for error_cost in error_costs:
-        results = []
-        for model, split in zip(models, splits, strict=True):
-            for patient, label in split.cases(model):
-                said, tests, spent = interview(model, patient, policy="ifco", error_cost=error_cost)
-                results.append((said == label, tests, spent))
-        accuracy, tests, spent = np.mean(results, axis=0)
-        yield [
-            name,
-            error_cost,
-            f"{accuracy:.1%}",
-            f"{tests:.2f}",
-            f"{spent:.2f}",
-            f"{training:.1f}",
-        ]
-
+SETS = {
+    "spambase": (data.spambase, [30, 40, 50, 300, 1000, 3000]),
+    "mll": (lambda: [data.mll()], [5, 10, 20, 30, 50, 100]),
+    "mll-folds": (mll_folds, [10, 30, 100]),
+    "thyroid": (lambda: [data.thyroid()], [500, 1000, 2000, 3000]),
+    "cleveland": (
+        lambda: list(data.five_folds(*data.bundled("heart"))),
+        [300, 1000, 2000, 3000, 5000],
+    ),
+    "digits": (data.digits, [100, 300]),
+    "led": (data.led, [100, 300]),
+    "clusters": (data.clusters, [50, 100]),
+}
 
 if __name__ == "__main__":
-    sweeps = [
-        sweep("Spambase", data.spambase(), [10, 30, 100]),
-        sweep("MLL", [data.mll()], [10, 100, 1000]),
-        sweep("heart", list(data.five_folds(*data.bundled("heart"))), [1000, 5000]),
-    ]
-    header = ["Data", "error_cost", "Accuracy", "Tests", "Spent", "Training, s"]
-    print_table(header, (row for rows in sweeps for row in rows))
+    for name in sys.argv[1:] or SETS:
+        load, error_costs = SETS[name]
+        splits = load()
+        parts = [split.both_parts() for split in splits]
+        result = evaluate_diagnosis(splits[0].parsed()[0], parts, error_costs, lambda _: None)
+        table = diagnosis_section(result).table
+        print_table([name, *table.header[1:5]], (row[:5] for row in table.rows))

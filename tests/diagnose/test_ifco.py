@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nextbest.diagnose import planner
-from nextbest.diagnose.fit_bins import supervised_cuts
+from nextbest.diagnose.fitting.cuts import supervised_cuts
+from nextbest.diagnose.planning import planner
 from tests.diagnose.oracle import Oracle, naive_joint, random_problem
 
 NOTHING = frozenset()

@@ -5,6 +5,8 @@ import sys
 import typer
 
 from nextbest.cli.console import say
+from nextbest.cli.diagnose import diagnose
+from nextbest.cli.evaluate import evaluate
 from nextbest.cli.serve import serve
 from nextbest.cli.train import train
 from nextbest.errors import NextbestError
@@ -16,7 +18,7 @@ app = typer.Typer(
     # A traceback that shows local variables would show patients' values.
     pretty_exceptions_enable=False,
 )
-for command in (train, serve):
+for command in (train, evaluate, serve, diagnose):
     app.command()(command)
 
 

@@ -1,20 +1,46 @@
-"""Talking to the person at the terminal, on standard error."""
+"""Talking to the person at the terminal: results on standard output, the rest on standard error."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from rich import box
 from rich.console import Console
+from rich.table import Table
 
-# Users' text stays text: no markup, and no line breaks put into paths.
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+def _console(stderr: bool) -> Console:
+    # Users' text stays text: no markup, and no line breaks put into paths.
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+_results, _remarks = _console(stderr=False), _console(stderr=True)
 
 
 def say(line: str, style: str | None = None) -> None:
-    console.print(line, style=style)
+    _remarks.print(_harmless(line), style=style)
+
+
+def show(line: str, style: str | None = None) -> None:
+    _results.print(_harmless(line), style=style)
+
+
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, name in enumerate(header):
+        table.add_column(_harmless(name), justify="right" if position else "left")
+    for row in rows:
+        table.add_row(*map(_harmless, row))
+    # Wide enough that no figure is ever cut short.
+    Console(markup=False, highlight=False, emoji=False, width=10_000).print(table)
 
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[str], None]]:
     """Prints each stage as it starts, above a spinner if this is a terminal."""
-    with console.status("Working"):
+    with _remarks.status("Working"):
         yield say
+
+
+def _harmless(text: str) -> str:
+    """A label must not be able to steer the terminal."""
+    return text.replace("\x1b", "\\x1b")

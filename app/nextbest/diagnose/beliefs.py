@@ -1,7 +1,8 @@
 """What findings say about the class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -22,12 +23,29 @@ class Beliefs:
     prior: Floats
     likelihood: Floats
     """For each answer, its probability under each profile."""
+    doubt: float = 0.0
+    """The chance that the findings say nothing about this person, who then keeps the prior.
+
+    It calibrates the posterior and, being linear, leaves the planner's arithmetic exact.
+    """
+    synergy: Floats | float = 0.0
+    """For each feature, how much it is worth looking for a partner; see `planning.pairs`."""
+
+    @property
+    def is_mixture(self) -> bool:
+        return len(self.prior) >= len(self.first_profile)
+
+    @cached_property
+    def log_prior(self) -> Floats:
+        return np.log(self.prior + 1e-300)
+
+    @cached_property
+    def class_prior(self) -> Floats:
+        return self.by_class(self.prior)
 
     def weights(self, answers: Sequence[int]) -> Floats:
         """The posterior over profiles. In logs, since thousands of findings would underflow."""
-        logs = np.log(self.likelihood[sorted(answers)]).sum(axis=0)
-        with np.errstate(divide="ignore"):
-            logs += np.log(self.prior)
+        logs = np.log(self.likelihood[sorted(answers)]).sum(axis=0) + self.log_prior
         weights: Floats = np.exp(logs - logs.max())
         weights /= weights.sum()
         return weights
@@ -35,15 +53,27 @@ class Beliefs:
     def by_class(self, weights: Floats) -> Floats:
         return np.add.reduceat(weights, self.first_profile[:-1], axis=-1)
 
+    def posterior(self, weights: Floats) -> Floats:
+        return np.minimum(
+            (1 - self.doubt) * self.by_class(weights) + self.doubt * self.class_prior, 1
+        )
+
+    def doubted(self, error_cost: Floats) -> Floats:
+        """The error costs by the class of the profile, in place of the true class."""
+        return (1 - self.doubt) * error_cost + self.doubt * (self.class_prior @ error_cost)
+
     def to_part(self) -> Part:
-        arrays = {name: value for name, value in vars(self).items() if name != "bins"}
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         return arrays | {"first_answer": self.bins.first, "upper_edges": self.bins.upper_edges}
 
     @classmethod
     def from_part(cls, part: Part, features: int, classes: int) -> "Beliefs":
         """Compiled code follows the indices blindly, so each is checked here."""
         bins = Bins(frozen(part["first_answer"]), frozen(part["upper_edges"]))
-        beliefs = cls(bins, *(frozen(part[k]) for k in ("first_profile", "prior", "likelihood")))
+        first_profile, prior, likelihood = (
+            frozen(part[k]) for k in ("first_profile", "prior", "likelihood")
+        )
+        beliefs = cls(bins, first_profile, prior, likelihood, part["doubt"], part["synergy"])
         answers, profiles = beliefs.likelihood.shape
         if not (
             _partitions(bins.first, features, answers)

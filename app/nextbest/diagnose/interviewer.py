@@ -1,46 +1,33 @@
-"""One step of an interview: weigh the findings, then ask or stop."""
+"""One step of an interview: check the request, decide, and explain."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nextbest.arrays import Floats, Record, Records, frozen
-from nextbest.diagnose.beliefs import Beliefs
+from nextbest.arrays import Floats
+from nextbest.diagnose import explain
 from nextbest.diagnose.error_costs import cost_matrix
-from nextbest.diagnose.lookahead import information
-from nextbest.diagnose.planner import plan
-from nextbest.diagnose.price_list import PriceList
-from nextbest.diagnose.request import BUDGET_ROUNDING, DiagnoseRequest
-from nextbest.diagnose.situation import Situation
-from nextbest.diagnose.step import Step, StopReason
+from nextbest.diagnose.policy import Decision, Policy
+from nextbest.diagnose.request import BUDGET_ROUNDING, DiagnoseRequest, PolicyName
+from nextbest.diagnose.step import Evidence, RunnerUp, Step
 from nextbest.features.schema import Schema
 from nextbest.messages import Faults
 
-_ROUNDING = 1e-9
-
-
-@dataclass(frozen=True)
-class Decision:
-    test: Record | None
-    """The test to do next, or None to stop."""
-    stop_reason: StopReason | None
-    cost_to_continue: float | None
-    optimal: bool
+_RUNNERS_UP = 3
 
 
 @dataclass(frozen=True)
 class Interviewer:
     schema: Schema
     classes: list[str]
-    beliefs: Beliefs
-    price_list: PriceList
+    policies: dict[PolicyName, Policy]
     error_cost: Floats
     heading: dict[str, Any]
     """The fields that every step repeats: model and model_version."""
 
     def step(self, request: DiagnoseRequest, faults: Faults) -> Step:
-        schema, beliefs = self.schema, self.beliefs
+        schema, policy = self.schema, self.policies[request.policy]
         known = schema.encode(request.observed, faults, "observed")
         unavailable = [
             column
@@ -57,49 +44,50 @@ class Interviewer:
             error_cost = cost_matrix(request.error_cost, self.classes, faults, base=error_cost)
         faults.raise_any()
 
+        beliefs = policy.beliefs
         weights = beliefs.weights([beliefs.bins.answer(c, value) for c, value in known.items()])
-        posterior = np.minimum(beliefs.by_class(weights), 1)
-        risks = posterior @ error_cost
-        # Among classes that are equally cheap to name, the likeliest.
-        diagnosis = np.lexsort((-posterior, risks))[0]
         budget = np.inf if request.budget_left is None else request.budget_left + BUDGET_ROUNDING
-        situation = Situation(
-            weights, beliefs.likelihood, beliefs.first_profile, error_cost, budget
-        )
-        tests = self.price_list.on_offer(known, unavailable, prices)
-        decision = decide(situation, tests, risks[diagnosis])
-        test = decision.test
+        tests = policy.price_list.on_offer(known, unavailable, prices)
+        decision = policy.decide(weights, tests, error_cost, budget)
+
+        options = self._options(decision)
+        asked = None if decision.stop_reason else options[0]
+        question, evidence = None, (list[Evidence](), list[Evidence]())
+        if asked:
+            column = schema.columns[asked.feature]
+            question = explain.question(
+                schema[column], column, beliefs, weights, self.classes, error_cost
+            )
+        else:
+            evidence = explain.evidence(schema, beliefs, known, decision.diagnosis)
         return Step(
             **self.heading,
             policy=request.policy,
-            action="classify" if test is None else "request",
-            feature=None if test is None else schema[test["column"]].name,
-            price=None if test is None else float(test["price"]),
-            diagnosis=self.classes[diagnosis],
+            action="request" if asked else "classify",
+            feature=asked.feature if asked else None,
+            price=asked.price if asked else None,
+            diagnosis=self.classes[decision.diagnosis],
             stop_reason=decision.stop_reason,
-            posterior=dict(zip(self.classes, posterior.tolist(), strict=True)),
-            cost_to_stop=risks[diagnosis],
-            cost_to_continue=decision.cost_to_continue,
-            optimal=decision.optimal,
+            posterior=dict(zip(self.classes, beliefs.posterior(weights).tolist(), strict=True)),
+            cost_to_stop=decision.cost_to_stop,
+            cost_to_continue=options[0].expected_cost if options else None,
+            optimal=decision.options.optimal,
+            reason=explain.reason(decision, schema),
+            question=question,
+            runners_up=options[1:] if asked else options[:_RUNNERS_UP],
+            evidence_for=evidence[0],
+            evidence_against=evidence[1],
             warnings=schema.range_warnings(known),
         )
 
-
-def decide(situation: Situation, tests: Records, cost_to_stop: float) -> Decision:
-    if not len(tests):
-        return Decision(None, "nothing_available", None, optimal=True)
-    cost_to_continue, optimal = None, True
-    if tests["price"].min() <= situation.budget:
-        outlook = plan(situation, tests)
-        # A free test that tells nothing ties with the best one, so information breaks ties.
-        tied = np.flatnonzero(outlook.costs <= outlook.costs.min() * (1 + _ROUNDING))
-        best = tied[information(situation, frozen(outlook.tests[tied])).argmax()]
-        cost_to_continue, optimal = float(outlook.costs[best]), outlook.optimal
-        if cost_to_continue < cost_to_stop * (1 - _ROUNDING):
-            return Decision(outlook.tests[best], None, cost_to_continue, optimal)
-    # The budget is the reason only if more money would have bought a test.
-    held_back = (
-        situation.budget < np.inf
-        and decide(situation._replace(budget=np.inf), tests, cost_to_stop).test is not None
-    )
-    return Decision(None, "budget" if held_back else "not_worth_price", cost_to_continue, optimal)
+    def _options(self, decision: Decision) -> list[RunnerUp]:
+        tests = decision.options.tests[: 1 + _RUNNERS_UP][["column", "price"]].tolist()
+        return [
+            RunnerUp(
+                feature=self.schema[c].name,
+                label=self.schema[c].label,
+                price=price,
+                expected_cost=cost,
+            )
+            for (c, price), cost in zip(tests, decision.options.costs.tolist(), strict=False)
+        ]

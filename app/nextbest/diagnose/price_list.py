@@ -5,13 +5,14 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from nextbest.arrays import Records, frozen
-from nextbest.diagnose.bins import Bins
-from nextbest.diagnose.situation import NO_GROUP, TEST
+from nextbest.diagnose.beliefs import Beliefs
+from nextbest.diagnose.planning.situation import NO_GROUP, TEST
 from nextbest.features.schema import Schema
 
 
 class PriceList:
-    def __init__(self, schema: Schema, bins: Bins) -> None:
+    def __init__(self, schema: Schema, beliefs: Beliefs) -> None:
+        bins = beliefs.bins
         groups = sorted({feature.group for feature in schema if feature.group is not None})
         tests = np.zeros(len(schema), TEST)
         tests["column"] = np.arange(len(schema))
@@ -21,6 +22,7 @@ class PriceList:
             f.price if f.price_in_group is None else f.price_in_group for f in schema
         ]
         tests["group"] = [NO_GROUP if f.group is None else groups.index(f.group) for f in schema]
+        tests["synergy"] = beliefs.synergy
         self._tests = frozen(tests)
 
     def on_offer(

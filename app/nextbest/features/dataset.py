@@ -41,6 +41,12 @@ class Dataset:
         counts = np.isnan(self.rows).sum(axis=0)
         return {f.name: int(count) for f, count in zip(self.schema, counts, strict=True) if count}
 
+    def folds(self, count: int) -> Ints:
+        """Each row's fold. Rows are shuffled, and then dealt out class by class."""
+        order = np.random.default_rng(0).permutation(len(self.rows))
+        order = order[np.argsort(self.labels[order], kind="stable")]
+        return np.argsort(order) % count
+
     def subset(self, keep: Bools | Ints) -> "Dataset":
         return replace(self, rows=self.rows[keep], labels=self.labels[keep])
 
@@ -82,6 +88,21 @@ def read_dataset(spec: Spec, folder: Path) -> Dataset:
             f.name: reader.as_pandas_reads(f.name, columns[f.name]) for f in features if f.levels
         },
     )
+
+
+def read_more_rows(spec: Spec, path: Path, like: Dataset) -> Dataset:
+    """Another table with the features and classes of one that is already read."""
+    target, schema = spec.target.column, like.schema
+    cells, separator = read_cells(path, [target, *schema.columns], spec.table.encoding)
+    reader = ColumnReader(path, cells, separator)
+    reader.settle_decimal(spec.table.decimal, [f.name for f in schema if not f.is_coded])
+    labels = reader.numbers(target, FeatureSpec(type="category", values=list(like.classes)))
+    rows = np.column_stack([reader.numbers(feature.name, feature) for feature in schema])
+    reader.raise_any()
+    labelled = ~np.isnan(labels)
+    if not labelled.any():
+        raise TableError(f"{path}: column {quoted(target)} is empty")
+    return replace(like, rows=rows[labelled], labels=labels[labelled].astype(np.int64))
 
 
 def _classes(reader: ColumnReader, target: str, path: Path) -> list[str]:

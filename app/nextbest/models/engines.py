@@ -9,6 +9,7 @@ from nextbest.arrays import Floats, Part
 from nextbest.diagnose.beliefs import Beliefs
 from nextbest.diagnose.error_costs import cost_matrix
 from nextbest.diagnose.interviewer import Interviewer
+from nextbest.diagnose.policy import EFFORTS, Policy
 from nextbest.diagnose.price_list import PriceList
 from nextbest.features.schema import Schema
 from nextbest.features.values import Choices
@@ -44,9 +45,10 @@ class Engines:
             if predictor.kernel:
                 results["kernel"] = predictor.kernel.around(rows[0]).expect(rows)
         if self.interviewer:
-            beliefs = self.interviewer.beliefs
-            weights = [beliefs.weights(answers) for answers in beliefs.bins.answers(rows).tolist()]
-            results["naive_bayes"] = beliefs.by_class(np.array(weights))
+            for name, policy in self.interviewer.policies.items():
+                beliefs = policy.beliefs
+                weights = [beliefs.weights(row) for row in beliefs.bins.answers(rows).tolist()]
+                results[name] = beliefs.posterior(np.array(weights))
         return results
 
 
@@ -82,12 +84,14 @@ def _interviewer(
 ) -> Interviewer | None:
     if manifest.spec.diagnose is None:
         return None
-    beliefs = Beliefs.from_part(parts["naive_bayes"], len(schema), len(manifest.classes))
+    policies = {}
+    for name, effort in EFFORTS.items():
+        beliefs = Beliefs.from_part(parts[f"{name}_beliefs"], len(schema), len(manifest.classes))
+        policies[name] = Policy(beliefs, PriceList(schema, beliefs), effort)
     return Interviewer(
         schema=schema,
         classes=manifest.classes,
-        beliefs=beliefs,
-        price_list=PriceList(schema, beliefs.bins),
+        policies=policies,
         error_cost=cost_matrix(manifest.spec.diagnose.error_cost, manifest.classes, Faults()),
         heading=_heading(manifest),
     )

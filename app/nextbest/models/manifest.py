@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -33,7 +33,20 @@ class IndirectQuality(BaseModel):
     r_squared: float = Field(description="Leave-one-out, at the chosen sigma.")
 
 
+class BeliefQuality(BaseModel):
+    """The beliefs of `auto`. The figures are from the cross-validation that chose them."""
+
+    kind: Literal["mixture", "naive_bayes"]
+    profiles: int
+    bins: str
+    doubt: float
+    accuracy: float = Field(description="After the 12 most informative tests.")
+    log_loss: float
+    log_loss_of_naive_bayes: float
+
+
 class Quality(BaseModel):
+    beliefs: BeliefQuality | None = None
     risk: RiskQuality | None = None
     indirect: dict[str, IndirectQuality] = Field(default_factory=dict)
 

@@ -9,8 +9,9 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nextbest.arrays import Bools, Floats, Part
 from nextbest.diagnose.error_costs import cost_matrix
-from nextbest.diagnose.fit_bins import fit_bins
-from nextbest.diagnose.naive_bayes import fit_naive_bayes
+from nextbest.diagnose.fitting.cuts import fit_bins
+from nextbest.diagnose.fitting.profiles import Recipe, fit_profiles
+from nextbest.diagnose.fitting.selection import select_beliefs
 from nextbest.errors import RequestError, SpecError, listed
 from nextbest.features.dataset import Dataset, read_dataset
 from nextbest.features.spec import DiagnoseSpec, RecommendSpec, Spec
@@ -19,6 +20,7 @@ from nextbest.messages import Faults
 from nextbest.models import folder, probes
 from nextbest.models.engines import Engines
 from nextbest.models.manifest import (
+    BeliefQuality,
     IndirectQuality,
     Manifest,
     Quality,
@@ -53,8 +55,7 @@ def fit(spec: Spec, data: Dataset, home: Path, progress: Progress) -> Model:
         parts |= _fit_indirect(spec.recommend, data, quality, progress)
         parts["levers"] = {"spreads": data.imputed_rows().std(axis=0)}
     if spec.diagnose:
-        progress(f"Binning {len(data.schema):,} features and counting their answers")
-        parts["naive_bayes"] = fit_naive_bayes(data, fit_bins(data)).to_part()
+        parts |= _fit_beliefs(data, quality, progress)
 
     packed = {name: folder.pack(part) for name, part in parts.items()}
     manifest = Manifest(
@@ -161,3 +162,21 @@ def _fit_indirect(
             sigma=kernel.sigmas[position], r_squared=round(fitted.r_squared[position], 4)
         )
     return {"kernel": kernel.to_part()}
+
+
+def _fit_beliefs(data: Dataset, quality: Quality, progress: Progress) -> dict[str, Part]:
+    progress(f"Binning {len(data.schema):,} features and counting their answers")
+    naive_bayes = fit_profiles(data, fit_bins(data, "supervised"), Recipe())
+    selection = select_beliefs(data, progress)
+    chosen, binning = selection.chosen, selection.chosen.recipe.binning
+    quality.beliefs = BeliefQuality(
+        kind="mixture" if selection.beliefs.is_mixture else "naive_bayes",
+        profiles=len(selection.beliefs.prior),
+        bins=f"{binning} quantiles" if isinstance(binning, int) else binning,
+        doubt=round(chosen.doubt, 4),
+        accuracy=round(chosen.accuracy, 4),
+        log_loss=round(chosen.losses.mean(), 4),
+        log_loss_of_naive_bayes=round(selection.naive_bayes.losses.mean(), 4),
+    )
+    progress(f"Chose {quality.beliefs}")
+    return {"ifco_beliefs": naive_bayes.to_part(), "auto_beliefs": selection.beliefs.to_part()}

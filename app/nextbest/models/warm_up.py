@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from nextbest.diagnose.planning.rehearsal import rehearse_planning
 from nextbest.errors import RequestError
 from nextbest.models.model import Model
 from nextbest.recommend.rehearsal import rehearse
@@ -14,5 +15,5 @@ def warm_up(model: Model) -> None:
         with suppress(RequestError):  # The user's own estimator may refuse the example.
             model.recommend(info.example, solver="lvp_fi")
     if info.diagnose:
+        rehearse_planning()
         model.diagnose()
-        model.diagnose(unavailable=list(info.example)[1:])

@@ -6,9 +6,9 @@ reaching the state, which makes each the product of the belief with the best alp
 
 import numpy as np
 
-from nextbest.arrays import Floats, Records
-from nextbest.compiled import compiled
-from nextbest.diagnose.situation import Situation, cost_to_stop, price_after, update
+from nextbest.arrays import Floats, Ints, Records
+from nextbest.compiled import lean
+from nextbest.diagnose.planning.situation import Situation, cost_to_stop, price_after, update
 
 _FRAME = np.dtype(
     [(name, np.int64) for name in ("state", "asked", "test", "answer")]
@@ -25,19 +25,25 @@ def first_test_costs(situation: Situation, tests: Records) -> Floats:
     strides = np.cumprod([1, *(tests["answers"] + 1)])
     # NumPy's zeros take no memory until they are written, and pruning visits few states.
     known = np.zeros((strides[-1], 2))
-    return _search(situation, tests, strides, known, np.zeros(len(tests) + 1, _FRAME))
-
-
-@compiled
-def _search(
-    situation: Situation, tests: Records, strides: Floats, known: Floats, path: Records
-) -> Floats:
-    """Depth first. Below the root, a test is dropped once it costs more than the best so far."""
-    weights, likelihood, first_profile, error_cost, budget = situation
+    path, joint = np.zeros(len(tests) + 1, _FRAME), np.tile(situation.weights, (len(tests) + 1, 1))
     costs = np.full(len(tests), np.inf)
-    joint, classes = np.empty((len(path), len(weights))), np.empty(len(error_cost))
-    for profile in range(len(weights)):
-        joint[0, profile] = weights[profile]
+    _search(situation, tests, strides, known, path, joint, np.empty(len(situation.stakes)), costs)
+    return costs
+
+
+@lean
+def _search(
+    situation: Situation,
+    tests: Records,
+    strides: Ints,
+    known: Floats,
+    path: Records,
+    joint: Floats,
+    classes: Floats,
+    costs: Floats,
+) -> None:
+    """Depth first. Below the root, a test is dropped once it costs more than the best so far."""
+    _, likelihood, first_profile, error_cost, _, budget = situation
     path[0].mass, path[0].best, path[0].test = 1.0, np.inf, -1
     depth = 0
     while True:
@@ -72,14 +78,14 @@ def _search(
         if here.test < len(tests):
             here.answer, here.total = 0, here.mass * here.price
         elif depth == 0:
-            return costs
+            return
         else:
             known[here.state, 0], known[here.state, 1] = _stamp(here.spent, budget), here.best
             depth -= 1
             path[depth].total += here.best
 
 
-@compiled
+@lean
 def _stamp(spent: float, budget: float) -> float:
     """Marks a state as known. With group prices, what is left of a budget depends on the order."""
     return 1.0 if budget == np.inf else 1.0 + spent / max(budget, 1e-300)

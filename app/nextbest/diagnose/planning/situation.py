@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextbest.arrays import Floats, Ints, Records
-from nextbest.compiled import compiled, vectorised
+from nextbest.compiled import lean, vectorised
 
 NO_GROUP = -1
 TEST = np.dtype(
@@ -16,6 +16,7 @@ TEST = np.dtype(
         ("price", np.float64),
         ("price_in_group", np.float64),
         ("group", np.int64),
+        ("synergy", np.float64),
     ]
 )
 
@@ -27,10 +28,12 @@ class Situation(NamedTuple):
     first_profile: Ints
     error_cost: Floats
     """The poster's Q: [true class, class said]."""
+    stakes: Floats
+    """What it costs to miss each class, on average over the classes that could be said."""
     budget: float
 
 
-@compiled
+@lean
 def price_after(tests: Records, test: int, asked: int) -> float:
     """The test's price once those in the bit set `asked` have been done."""
     if tests[test].group != NO_GROUP:
@@ -56,7 +59,7 @@ def update(
     return total
 
 
-@compiled
+@lean
 def cost_to_stop(classes: Floats, error_cost: Floats) -> float:
     """The poster's g: the expected cost of naming the best class now."""
     least = np.inf

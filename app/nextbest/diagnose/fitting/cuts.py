@@ -1,11 +1,14 @@
-"""Supervised bins: split where the classes part, while the split pays for its description.
+"""Where to cut a number into bins.
 
-The rule is Fayyad and Irani's minimum description length.
+Supervised cuts split where the classes part, while a split pays for its description (Fayyad and
+Irani). Quantile cuts ignore the classes, so they cannot overfit, and they keep what a feature tells
+only beside another.
 """
 
 import heapq
 import math
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 from scipy.special import xlogy
@@ -15,17 +18,43 @@ from nextbest.diagnose.bins import Bins
 from nextbest.features.dataset import Dataset
 
 MAX_BINS = 8
+Binning = Literal["supervised", "mixed"] | int
+"""A number asks for that many quantile bins. "mixed" adds quartiles to the supervised cuts."""
 
 
-def fit_bins(data: Dataset) -> Bins:
+def fit_bins(data: Dataset, binning: Binning) -> Bins:
     cuts = []
     for feature, column in zip(data.schema, data.rows.T, strict=True):
+        values, labels = column[~np.isnan(column)], data.labels[~np.isnan(column)]
         if feature.levels:
             cuts.append(_midpoints(np.array(feature.levels)))
+        elif isinstance(binning, int):
+            cuts.append(quantile_cuts(values, binning))
         else:
-            present = ~np.isnan(column)
-            cuts.append(supervised_cuts(column[present], data.labels[present], len(data.classes)))
+            found = supervised_cuts(values, labels, len(data.classes))
+            cuts.append(_with_quartiles(found, values) if binning == "mixed" else found)
     return Bins.from_cuts(cuts)
+
+
+def quantile_cuts(values: Floats, bins: int) -> Floats:
+    """Each cut shares out what is left, so that a pile of zeros takes only one bin."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= bins:
+        return _midpoints(distinct)
+    below, chosen, start = counts.cumsum()[:-1], [], 0
+    for left in range(bins, 1, -1):
+        if start < len(below):
+            done = below[start - 1] if start else 0
+            start += int(np.abs(below[start:] - done - (len(values) - done) / left).argmin()) + 1
+            chosen.append(start - 1)
+    return _midpoints(distinct)[chosen]
+
+
+def _with_quartiles(cuts: Floats, values: Floats) -> Floats:
+    """A quartile is left out if a cut lies within a tenth of the rows."""
+    quartiles, ordered = quantile_cuts(values, 4), np.sort(values)
+    gaps = np.abs(ordered.searchsorted(quartiles)[:, None] - ordered.searchsorted(cuts))
+    return np.union1d(cuts, quartiles[np.all(gaps > len(values) / 10, axis=1)])
 
 
 def supervised_cuts(values: Floats, labels: Ints, classes: int) -> Floats:

@@ -1,0 +1,1 @@
+"""Learning a belief model from a table."""

@@ -1,0 +1,1 @@
+"""Pricing the ways to go on: exactly, or by looking ahead."""

@@ -1,0 +1,1 @@
+"""Measuring a spec on rows that training never saw, and reporting it."""
