@@ -148,7 +148,7 @@ def digits() -> list[Split]:
 
 
 def led(rows: int = 4000) -> list[Split]:
-    """Ten classes: a seven-segment display whose segments fail 5% of the time, and 17 noise bits."""
+    """Ten classes: seven display segments that each fail 5% of the time, and 17 noise bits."""
     lit = ["1110111", "0010010", "1011101", "1011011", "0111010", "1101011", "1101111", "1010010"]
     segments = np.array([list(map(int, digit)) for digit in [*lit, "1111111", "1111011"]])
     rng = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""Accuracy against tests and money, on rows that training never saw, as `nextbest evaluate` has it."""
+"""Accuracy against tests and money on held-out rows, as `nextbest evaluate` measures it."""
 
 import sys
 

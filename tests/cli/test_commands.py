@@ -1,15 +1,8 @@
-import subprocess
-import sys
-
 import pytest
 
 import nextbest
+from tests.cli.running import run
 from tests.cohort import cohort, cohort_spec, write_spec
-
-
-def run(folder, *arguments):
-    command = [sys.executable, "-m", "nextbest", *map(str, arguments)]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
 
 
 def test_train_shows_progress_and_writes_to_trained_by_default(tmp_path):
@@ -31,3 +24,22 @@ def test_a_mistake_gets_a_message_and_no_traceback(tmp_path, arguments, message)
     assert result.returncode != 0
     assert message in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_an_interview_in_the_terminal(train, tmp_path):
+    features = {"a": {"type": "boolean", "label": "[red]Fever"}, "b": {"unit": "mg", "price": 2}}
+    table = "a,b,y\n" + "0,0,well\n0,9,well\n1,0,well\n1,9,ill\n" * 50
+    train({"target": {"column": "y"}, "diagnose": {}, "features": features}, table).save(
+        tmp_path / "m"
+    )
+    result = run(tmp_path, "diagnose", "m", typed="maybe\nyes\nundo\nyes\n9\n")
+    assert "[red]Fever must be true or false" in result.stderr
+    for line in ("[red]Fever? It costs 1.", "b (mg)?", "Diagnosis: ill", "Spent 3.", "For: b: 9"):
+        assert line in result.stdout
+    assert "Spent 0." in run(tmp_path, "diagnose", "m", typed="?\n\n").stdout
+
+
+def test_a_bundled_model_is_found_by_name_and_an_early_end_is_no_diagnosis(cache, tmp_path):
+    result = run(tmp_path, "diagnose", "heart", NEXTBEST_CACHE_DIR=str(cache))
+    assert (result.returncode, "Diagnosis" in result.stdout) == (1, False)
+    assert "So far: disease 45.9%" in result.stdout

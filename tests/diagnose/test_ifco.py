@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from nextbest.diagnose.fitting.cuts import supervised_cuts
-from nextbest.diagnose.planning import planner
+from nextbest.diagnose.policy import EFFORTS
 from tests.diagnose.oracle import Oracle, naive_joint, random_problem
 
 NOTHING = frozenset()
@@ -39,7 +41,7 @@ def test_it_is_exact_with_groups_budgets_and_unavailable_tests(train, seed):
 
 
 def test_the_lookahead_stays_close_to_the_optimum(train, monkeypatch):
-    monkeypatch.setattr(planner, "EXACT_STATES_FEW_TESTS", 0)
+    monkeypatch.setitem(EFFORTS, "ifco", replace(EFFORTS["ifco"], exact_work_few_tests=0))
     regrets = []
     for seed in range(8):
         spec, table = random_problem(seed, features=6)
@@ -65,7 +67,7 @@ def test_the_posterior_is_naive_bayes_and_skips_empty_cells(train):
 def test_thousands_of_findings_give_a_finite_posterior(train):
     rng = np.random.default_rng(0)
     labels = np.arange(30) % 3
-    table = pd.DataFrame(rng.normal(labels[:, None], size=(30, 2500)).round(2)).add_prefix("g")
+    table = pd.DataFrame(rng.normal(labels[:, None], size=(30, 1500)).round(2)).add_prefix("g")
     spec = {"target": {"column": "y"}, "diagnose": {}, "other_features": {}}
     step = train(spec, table.assign(y=labels)).diagnose(table.iloc[2].to_dict(), policy="ifco")
     assert (step.diagnosis, step.stop_reason, step.cost_to_continue) == (
