@@ -42,6 +42,8 @@ FEATURES = {
     },
 }
 
+QUICK = {"forest": {"n_estimators": 20, "min_samples_leaf": 5}, "cross_check": False}
+
 
 def cohort(rows=400, seed=0):
     rng = np.random.default_rng(seed)
@@ -78,9 +80,7 @@ def people(count, seed=1):
 
 
 def cohort_spec(**recommend):
-    settings = (
-        recommend if "estimator" in recommend else {"forest": {"n_estimators": 20}} | recommend
-    )
+    settings = recommend if "estimator" in recommend else QUICK | recommend
     return {"target": {"column": "ill", "avoid": 1}, "recommend": settings, "features": FEATURES}
 
 

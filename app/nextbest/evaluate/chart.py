@@ -45,6 +45,7 @@ def figure(charts: Sequence[Chart], columns: int = 2) -> str:
     )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {size}" font-family="sans-serif" '
+        f'style="max-width:{_WIDTH * columns}px" '
         f'font-size="12" role="img"><title>{_plain(charts[0].title)}</title>'
         f'<rect width="100%" height="100%" fill="white"/>{"".join(panels)}</svg>'
     )

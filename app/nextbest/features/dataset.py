@@ -41,11 +41,16 @@ class Dataset:
         counts = np.isnan(self.rows).sum(axis=0)
         return {f.name: int(count) for f, count in zip(self.schema, counts, strict=True) if count}
 
-    def folds(self, count: int) -> Ints:
+    def folds(self, count: int, seed: int = 0) -> Ints:
         """Each row's fold. Rows are shuffled, and then dealt out class by class."""
-        order = np.random.default_rng(0).permutation(len(self.rows))
+        order = np.random.default_rng(seed).permutation(len(self.rows))
         order = order[np.argsort(self.labels[order], kind="stable")]
         return np.argsort(order) % count
+
+    def sample(self, at_most: int) -> "Dataset":
+        if len(self.rows) <= at_most:
+            return self
+        return self.subset(np.random.default_rng(0).permutation(len(self.rows))[:at_most])
 
     def subset(self, keep: Bools | Ints) -> "Dataset":
         return replace(self, rows=self.rows[keep], labels=self.labels[keep])

@@ -46,6 +46,8 @@ class RecommendSpec(Strict):
     monotone: bool = False
     default: bool = False
     estimator: str | None = None
+    held_out: str | None = None
+    cross_check: bool = True
     bandwidth: Annotated[float, Field(ge=1e-6, le=1e6), NotBoolean] | None = None
     forest: dict[str, Any] = Field(default_factory=dict)
 
@@ -54,6 +56,8 @@ class RecommendSpec(Strict):
         if self.estimator is not None and (self.forest or self.monotone):
             key = "forest" if self.forest else "monotone"
             raise ValueError(f"{key} shapes a forest trained here, so it cannot go with estimator")
+        if self.held_out is not None and self.estimator is None:
+            raise ValueError("held_out is for your own estimator; a forest trained here needs none")
         return self
 
 

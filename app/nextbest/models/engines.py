@@ -12,6 +12,7 @@ from nextbest.diagnose.interviewer import Interviewer
 from nextbest.diagnose.policy import EFFORTS, Policy
 from nextbest.diagnose.price_list import PriceList
 from nextbest.features.schema import Schema
+from nextbest.features.typicality import Typicality
 from nextbest.features.values import Choices
 from nextbest.messages import Faults
 from nextbest.models.manifest import Manifest
@@ -19,6 +20,7 @@ from nextbest.predict.estimator import BatchedEstimator
 from nextbest.predict.forest import Forest
 from nextbest.predict.kernel import KernelRegression
 from nextbest.predict.predictor import Predictor
+from nextbest.recommend.cross_check import CrossCheck
 from nextbest.recommend.levers import LeverSet
 from nextbest.recommend.recommender import Recommender
 
@@ -70,13 +72,18 @@ def _recommender(
         else BatchedEstimator.from_part(parts["estimator"]),
         avoid=Choices(manifest.classes).position(spec.target.avoid),
         kernel=KernelRegression.from_part(parts["kernel"], schema) if "kernel" in parts else None,
+        typicality=Typicality(**parts["typicality"]),
         heading=_heading(manifest)
         | {
             "outcome": spec.title or f"{spec.target.column} = {spec.target.avoid}",
             "interpretation": spec.recommend.interpretation,
         },
     )
-    return Recommender(predictor, LeverSet(schema, parts["levers"]["spreads"]), spec.recommend)
+    cross_check = None
+    if "cross_check" in parts:
+        cross_check = CrossCheck.from_part(parts["cross_check"], schema, len(manifest.classes))
+    lever_set = LeverSet(schema, parts["levers"]["spreads"])
+    return Recommender(predictor, lever_set, spec.recommend, cross_check)
 
 
 def _interviewer(

@@ -21,7 +21,7 @@ class TrainingFacts(BaseModel):
 
 
 class RiskQuality(BaseModel):
-    """Measured on each training row by the trees that never saw it."""
+    """Measured on each training row by the trees that never saw it, or on held-out rows."""
 
     auc: float
     brier: float
@@ -45,7 +45,16 @@ class BeliefQuality(BaseModel):
     log_loss_of_naive_bayes: float
 
 
+class CrossCheckQuality(BaseModel):
+    """The trial plans of cross-fitting, whose models saw under half of the rows."""
+
+    plans: int
+    mean_claimed_drop: float
+    mean_judged_drop: float
+
+
 class Quality(BaseModel):
+    cross_check: CrossCheckQuality | None = None
     beliefs: BeliefQuality | None = None
     risk: RiskQuality | None = None
     indirect: dict[str, IndirectQuality] = Field(default_factory=dict)

@@ -34,6 +34,9 @@ class Model:
         probes.replay(self._engines, manifest.probes)
         self._info = describe(manifest, self._engines)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._manifest, self._parts)
+
     def __repr__(self) -> str:
         return f"<nextbest.Model {self.name} {self.version}>"
 

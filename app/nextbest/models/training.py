@@ -5,34 +5,27 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from nextbest.arrays import Bools, Floats, Part
+from nextbest.arrays import Part
 from nextbest.diagnose.error_costs import cost_matrix
 from nextbest.diagnose.fitting.cuts import fit_bins
 from nextbest.diagnose.fitting.profiles import Recipe, fit_profiles
 from nextbest.diagnose.fitting.selection import select_beliefs
 from nextbest.errors import RequestError, SpecError, listed
 from nextbest.features.dataset import Dataset, read_dataset
-from nextbest.features.spec import DiagnoseSpec, RecommendSpec, Spec
-from nextbest.features.values import Choices
+from nextbest.features.spec import DiagnoseSpec, Spec
 from nextbest.messages import Faults
 from nextbest.models import folder, probes
 from nextbest.models.engines import Engines
+from nextbest.models.fit_advice import AdviceFitter
 from nextbest.models.manifest import (
     BeliefQuality,
-    IndirectQuality,
     Manifest,
     Quality,
-    RiskQuality,
     TrainingFacts,
     version_of,
 )
 from nextbest.models.model import Model
-from nextbest.predict.adopt import adopt, read_estimator
-from nextbest.predict.fit_forest import fit_forest
-from nextbest.predict.fit_kernel import fit_kernel
-from nextbest.predict.forest import Forest
 
 Progress = Callable[[str], None]
 _LIBRARIES = ("nextbest", "scikit-learn", "numpy", "joblib")
@@ -51,9 +44,7 @@ def fit(spec: Spec, data: Dataset, home: Path, progress: Progress) -> Model:
     if spec.diagnose:
         _check_error_cost(spec.diagnose, data.classes)
     if spec.recommend:
-        parts |= _fit_risk(spec.recommend, data, _avoid(spec, data), home, quality, progress)
-        parts |= _fit_indirect(spec.recommend, data, quality, progress)
-        parts["levers"] = {"spreads": data.imputed_rows().std(axis=0)}
+        parts |= AdviceFitter(spec, spec.recommend, data, quality, progress).parts(home)
     if spec.diagnose:
         parts |= _fit_beliefs(data, quality, progress)
 
@@ -102,13 +93,6 @@ def _facts(spec: Spec, data: Dataset, progress: Progress) -> TrainingFacts:
     return facts
 
 
-def _avoid(spec: Spec, data: Dataset) -> int:
-    try:
-        return Choices(data.classes).position(spec.target.avoid)
-    except ValueError as error:
-        raise SpecError(f"target.avoid: {error}") from None
-
-
 def _check_error_cost(settings: DiagnoseSpec, classes: list[str]) -> None:
     faults = Faults()
     cost_matrix(settings.error_cost, classes, faults)
@@ -117,51 +101,6 @@ def _check_error_cost(settings: DiagnoseSpec, classes: list[str]) -> None:
     except RequestError as error:
         lines = (f"diagnose{f.pointer.replace('/', '.')}: {f.detail}" for f in error.faults)
         raise SpecError("\n".join(lines)) from None
-
-
-def _fit_risk(
-    settings: RecommendSpec,
-    data: Dataset,
-    avoid: int,
-    home: Path,
-    quality: Quality,
-    progress: Progress,
-) -> dict[str, Part]:
-    if settings.estimator is not None:
-        risk_model = adopt(read_estimator(home / settings.estimator), data, progress)
-        return {"forest" if isinstance(risk_model, Forest) else "estimator": risk_model.to_part()}
-    fitted = fit_forest(data, settings, avoid, progress)
-    if fitted.out_of_bag is not None:
-        quality.risk = _risk_quality(data.labels == avoid, fitted.out_of_bag[:, avoid])
-    if quality.risk:
-        progress(f"Out-of-bag AUC: {quality.risk.auc:.3f}")
-    return {"forest": fitted.forest.to_part()}
-
-
-def _risk_quality(happened: Bools, risks: Floats) -> RiskQuality | None:
-    happened, risks = happened[~np.isnan(risks)], risks[~np.isnan(risks)]
-    if len(np.unique(happened)) < 2:
-        return None
-    return RiskQuality(
-        auc=round(roc_auc_score(happened, risks), 4),
-        brier=round(brier_score_loss(happened, risks), 4),
-        brier_of_base_rate=round(happened.var(), 4),
-    )
-
-
-def _fit_indirect(
-    settings: RecommendSpec, data: Dataset, quality: Quality, progress: Progress
-) -> dict[str, Part]:
-    if not (count := len(data.schema.with_role("indirect"))):
-        return {}
-    progress(f"Fitting the kernel regression for {count} indirect features")
-    fitted = fit_kernel(data, settings.bandwidth)
-    kernel = fitted.kernel
-    for position in np.argsort(kernel.output_columns):
-        quality.indirect[data.schema[kernel.output_columns[position]].name] = IndirectQuality(
-            sigma=kernel.sigmas[position], r_squared=round(fitted.r_squared[position], 4)
-        )
-    return {"kernel": kernel.to_part()}
 
 
 def _fit_beliefs(data: Dataset, quality: Quality, progress: Progress) -> dict[str, Part]:

@@ -38,9 +38,9 @@ def plain_trees(estimator: Any) -> list[Any] | None:
 
 
 def compile_trees(
-    trees: Sequence[Any], inputs: Sequence[Input], class_order: Sequence[int], schema: Schema
+    trees: Sequence[Any], inputs: Sequence[Input], class_order: Sequence[int | None], schema: Schema
 ) -> Forest:
-    """`class_order` gives, for each of our classes, its position among the trees' classes."""
+    """`class_order` gives, for each of our classes, its position among the trees', if any."""
     arrays = [tree.tree_ for tree in trees]
     sizes = [tree.node_count for tree in arrays]
     roots = np.cumsum([0, *sizes[:-1]], dtype=np.int64)
@@ -65,11 +65,14 @@ def compile_trees(
             nodes["subset"][at] = len(members) + which * len(source.by_position)
             members.extend((source.by_position <= thresholds[:, None]).ravel())
 
+    shares = joined("value")[:, 0]
     part = {
         "roots": roots,
         "nodes": nodes,
         "members": np.array(members, dtype=np.bool_),
-        "shares": joined("value")[:, 0, class_order],
+        "shares": np.column_stack(
+            [np.zeros(len(nodes)) if c is None else shares[:, c] for c in class_order]
+        ),
     }
     return Forest.from_part(part, schema, len(class_order))
 

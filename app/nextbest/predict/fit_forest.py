@@ -18,7 +18,10 @@ from nextbest.features.values import Choices
 from nextbest.predict.compile_trees import Input, compile_trees
 from nextbest.predict.forest import Forest
 
-DEFAULTS = {"n_estimators": 100, "min_samples_leaf": 5, "random_state": 0, "n_jobs": -1}
+# Many trees and large leaves leave a search less noise to find; see docs/trust.md.
+_DEFAULTS = {"n_estimators": 500, "random_state": 0, "n_jobs": -1}
+_LEAF = 10
+_ROWS_PER_LEAF_ROW = 30  # A table of fewer than 300 rows gets smaller leaves.
 _SET_BY_THE_SPEC = {"monotonic_cst", "categorical_features"}
 
 
@@ -33,7 +36,7 @@ def fit_forest(
     data: Dataset, settings: RecommendSpec, avoid: int, progress: Callable[[str], None]
 ) -> FittedForest:
     inputs = one_hot_inputs(data.schema)
-    estimator = _estimator(settings)
+    estimator = _estimator(settings, len(data.rows))
     if isinstance(estimator.class_weight, dict):
         try:
             position = Choices(data.classes).position
@@ -47,18 +50,25 @@ def fit_forest(
         sign = 1 if avoid == 1 else -1
         estimator.monotonic_cst = [sign * _risk_slope(data.schema[i.column]) for i in inputs]
     progress(f"Training a forest of {estimator.n_estimators} trees")
-    matrix = encode(data.imputed_rows(), inputs)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
-            estimator.fit(matrix, data.labels)
+            forest = grow(estimator, data)
     except (ValueError, TypeError, OverflowError) as error:
         raise SpecError(f"recommend.forest: {error}") from None
-    forest = compile_trees(estimator.estimators_, inputs, range(len(data.classes)), data.schema)
-    if not estimator.oob_score:
+    if not estimator.oob_score or len(estimator.classes_) < len(data.classes):
         return FittedForest(forest, None)
     votes = estimator.oob_decision_function_
     return FittedForest(forest, np.where(votes.sum(axis=1, keepdims=True) > 0, votes, np.nan))
+
+
+def grow(estimator: Any, data: Dataset) -> Forest:
+    inputs = one_hot_inputs(data.schema)
+    estimator.fit(encode(data.imputed_rows(), inputs), data.labels)
+    # A part of a table may lack a rare class.
+    present = estimator.classes_.tolist()
+    order = [present.index(c) if c in present else None for c in range(len(data.classes))]
+    return compile_trees(estimator.estimators_, inputs, order, data.schema)
 
 
 def one_hot_inputs(schema: Schema) -> list[Input]:
@@ -83,7 +93,7 @@ def encode(rows: Floats, inputs: list[Input]) -> Floats:
     )
 
 
-def _estimator(settings: RecommendSpec) -> Any:
+def _estimator(settings: RecommendSpec, rows: int) -> Any:
     known = sorted(set(RandomForestClassifier().get_params()) - _SET_BY_THE_SPEC)
     for key in settings.forest:
         if key in _SET_BY_THE_SPEC:
@@ -91,7 +101,8 @@ def _estimator(settings: RecommendSpec) -> Any:
         if key not in known:
             raise SpecError(f"recommend.forest.{key}: is not a parameter; {suggestion(key, known)}")
     out_of_bag = {"oob_score": settings.forest.get("bootstrap", True) is True}
-    return RandomForestClassifier(**DEFAULTS | out_of_bag | settings.forest)
+    leaf = {"min_samples_leaf": max(1, min(_LEAF, rows // _ROWS_PER_LEAF_ROW))}
+    return RandomForestClassifier(**_DEFAULTS | leaf | out_of_bag | settings.forest)
 
 
 def _risk_slope(feature: Feature) -> int:

@@ -36,6 +36,8 @@ def fit_kernel(data: Dataset, bandwidth: float | None) -> FittedKernel:
     inputs = (inputs - low) / span
     outputs, measured = rows[:, output_columns], ~np.isnan(data.rows[:, output_columns])
 
+    measured[:, ~measured.any(axis=0)] = True  # A part of a table may hold only imputed values.
+
     widest, rungs = (WIDEST_SIGMA, RUNGS) if bandwidth is None else (bandwidth, 1)
     sample = _Sample(inputs, is_category, outputs, measured, widest)
     errors, baseline = sample.held_out_errors(rungs)

@@ -1,14 +1,22 @@
 """A risk model with all that is needed to ask it about a person."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import Field
 
-from nextbest.features.schema import Schema
+from nextbest.arrays import Floats
+from nextbest.features.schema import Person, Schema
+from nextbest.features.typicality import Typicality
 from nextbest.messages import Faults, Notice, Reply, Request, Value, Values
 from nextbest.predict.kernel import KernelRegression
 from nextbest.predict.risk_model import RiskModel
+
+UNUSUAL_PERSON = Notice(
+    code="unusual_person",
+    message="Taken together, these values lie far outside the training data. Check them; if they "
+    "are right, the model has little evidence about this person.",
+)
 
 
 class PredictRequest(Request):
@@ -34,11 +42,21 @@ class Predictor:
     """The class whose probability is the risk."""
     kernel: KernelRegression | None
     """None if no feature is indirect."""
-    heading: dict[str, Any]
+    typicality: Typicality | None = None
+    heading: dict[str, Any] = field(default_factory=dict)
     """The fields that every reply repeats: model, model_version, outcome and interpretation."""
 
-    def predict(self, request: PredictRequest, faults: Faults) -> Prediction:
+    def person(self, request: PredictRequest, faults: Faults) -> Person:
         person = self.schema.person(request.instance, request.impute, faults)
+        if self.is_unusual(person.row):
+            person.warnings.append(UNUSUAL_PERSON)
+        return person
+
+    def is_unusual(self, row: Floats) -> bool:
+        return self.typicality is not None and self.typicality.is_unusual(row)
+
+    def predict(self, request: PredictRequest, faults: Faults) -> Prediction:
+        person = self.person(request, faults)
         faults.raise_any()
         probabilities = self.risk_model.probabilities(person.row[None])[0].tolist()
         return Prediction(

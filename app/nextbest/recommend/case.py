@@ -9,7 +9,8 @@ import numpy as np
 from nextbest.arrays import Floats, Records
 from nextbest.features.schema import Person
 from nextbest.messages import Strict
-from nextbest.recommend import describe
+from nextbest.recommend import cautions, describe
+from nextbest.recommend.cross_check import CrossCheck
 from nextbest.recommend.feasible import FeasibleSet
 from nextbest.recommend.objective import NEGLIGIBLE, Objective, Outlook
 from nextbest.recommend.plan import Plan
@@ -29,6 +30,7 @@ class Case:
     max_changes: int | None
     solver: Solver
     options: Strict
+    cross_check: CrossCheck | None
     deadline: float
 
     def plan(self, budget: float, share_of_time: float = 1.0) -> Plan:
@@ -95,20 +97,26 @@ class Case:
         reached = (
             None if self.request.target_risk is None else problem.reaches_target(solution.point)
         )
-        warnings = self.person.warnings + describe.imputation_warnings(
-            self.outlook.predictor.schema, self.person
-        )
-        if not fields["changes"]:
-            warnings.append(describe.why_no_changes(self.levers, problem, self.max_changes))
-        warnings += [describe.SHORT_OF_TARGET] * (reached is False)
-        warnings += [describe.TIME_LIMIT] * solution.timed_out
+        predictor, row = self.outlook.predictor, problem.objective.row_at(solution.point)
+        checked, claimed = None, fields["risk_before"] - fields["risk_after"]
+        if self.cross_check:
+            rows = np.array([self.outlook.unchanged, row])
+            checked = self.cross_check.drop(rows, claimed, predictor.avoid)
+        warnings = self.person.warnings + cautions.about_imputation(predictor.schema, self.person)
+        if fields["changes"]:
+            warnings += cautions.about_changes(predictor, self.person.row, row, checked)
+        else:
+            warnings.append(cautions.why_no_changes(self.levers, problem, self.max_changes))
+        warnings += [cautions.SHORT_OF_TARGET] * (reached is False)
+        warnings += [cautions.TIME_LIMIT] * solution.timed_out
         return Plan(
-            **self.outlook.predictor.heading,
+            **predictor.heading,
             **fields,
             solver=self.request.solver,
             optimal=solution.optimal,
             lower_bound=solution.lower_bound
             and min(solution.lower_bound, fields["cost" if reached else "risk_after"]),
+            cross_checked_drop=checked,
             target_reached=reached,
             imputed=self.person.imputed,
             warnings=warnings,

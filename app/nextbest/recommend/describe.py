@@ -4,22 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.arrays import Floats, Records
-from nextbest.features.schema import Person, Schema
-from nextbest.messages import Notice
-from nextbest.recommend.feasible import FeasibleSet
+from nextbest.arrays import Floats
+from nextbest.features.schema import Person
+from nextbest.recommend.cautions import TIME_LIMIT
 from nextbest.recommend.objective import NEGLIGIBLE
 from nextbest.recommend.plan import Change, Plan
 from nextbest.recommend.problem import Problem
-
-SHORT_OF_TARGET = Notice(
-    code="target_not_reached",
-    message="No plan was found that reaches the target within the budget; this is the best found.",
-)
-TIME_LIMIT = Notice(
-    code="time_limit",
-    message="The time limit allows no proof, so a better plan may exist, down to lower_bound.",
-)
 
 
 def plan_fields(person: Person, problem: Problem, point: Floats, budget: float) -> dict[str, Any]:
@@ -107,31 +97,3 @@ def carried_over(better: Plan, plan: Plan) -> Plan:
 
 def _rank(plan: Plan) -> tuple[bool, float]:
     return (False, plan.cost) if plan.target_reached else (True, plan.risk_after)
-
-
-def imputation_warnings(schema: Schema, person: Person) -> list[Notice]:
-    features = (schema[schema.columns[name]] for name in person.imputed)
-    return [
-        Notice(
-            code="imputed_not_advised",
-            feature=feature.name,
-            message=f"{feature.label}: the value was imputed, so the plan gives no advice on it.",
-        )
-        for feature in features
-        if feature.role == "direct"
-    ]
-
-
-def why_no_changes(levers: Records, problem: Problem, max_changes: int | None) -> Notice:
-    def can_move(budget: float, power: int) -> bool:
-        return FeasibleSet.within(levers, feasible.levels, budget, power, max_changes).size > 0
-
-    feasible = problem.feasible
-    if problem.reaches_target(feasible.start):
-        return Notice(code="target_already_met", message="The risk is already within the target.")
-    if can_move(feasible.allowance, feasible.power):
-        return Notice(code="no_gain", message="No change was found that lowers the predicted risk.")
-    if can_move(1e300, 1):
-        return Notice(code="budget_too_small", message="The budget does not pay for a single step.")
-    message = "The locks, the limits and max_changes leave no feature free to move."
-    return Notice(code="nothing_can_change", message=message)

@@ -21,6 +21,14 @@ class Effect(BaseModel):
     after: float
 
 
+class CrossCheckedDrop(BaseModel):
+    """The drop that a model fitted on other people is expected to see, with an 80% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
 class Plan(Reply):
     solver: str
     budget: float
@@ -36,6 +44,7 @@ class Plan(Reply):
     lower_bound: float | None = Field(
         description="On the cost if `target_reached`, else on the risk."
     )
+    cross_checked_drop: CrossCheckedDrop | None
     target_reached: bool | None
     alternatives: list["Plan"] = Field(default_factory=list)
     imputed: dict[str, Value]

@@ -7,6 +7,7 @@ from nextbest.features.spec import RecommendSpec
 from nextbest.messages import Faults
 from nextbest.predict.predictor import Predictor
 from nextbest.recommend.case import Case
+from nextbest.recommend.cross_check import CrossCheck
 from nextbest.recommend.feasible import POWERS
 from nextbest.recommend.levers import LeverSet
 from nextbest.recommend.objective import Outlook
@@ -20,6 +21,7 @@ class Recommender:
     predictor: Predictor
     lever_set: LeverSet
     settings: RecommendSpec
+    cross_check: CrossCheck | None = None
 
     def recommend(self, request: RecommendRequest, faults: Faults) -> Plan:
         case = self._case(request, faults)
@@ -36,7 +38,7 @@ class Recommender:
         return Frontier(**heading, plans=[plans[budget] for budget in request.budgets])
 
     def _case(self, request: PlanRequest, faults: Faults) -> Case:
-        person = self.predictor.schema.person(request.instance, request.impute, faults)
+        person = self.predictor.person(request, faults)
         levers = self.lever_set.for_person(person, request.features, faults)
         solver = SOLVERS[request.solver]
         options = faults.parse(
@@ -56,5 +58,6 @@ class Recommender:
             max_changes=request.max_changes if has_own_limit else self.settings.max_changes,
             solver=solver,
             options=options,
+            cross_check=self.cross_check,
             deadline=time.monotonic() + request.time_limit,
         )

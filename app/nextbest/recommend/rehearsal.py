@@ -58,6 +58,6 @@ def _toy() -> Recommender:
     }
     heading = dict.fromkeys(("model", "model_version", "outcome", "interpretation"), "")
     predictor = Predictor(
-        schema, ["no", "yes"], Forest.from_part(part, schema, 2), 1, None, heading
+        schema, ["no", "yes"], Forest.from_part(part, schema, 2), 1, None, heading=heading
     )
     return Recommender(predictor, LeverSet(schema, np.ones(_LEVERS)), RecommendSpec())

@@ -50,7 +50,7 @@ class Selection:
 
 
 def select_beliefs(data: Dataset, progress: Callable[[str], None]) -> Selection:
-    trial = _Folds(_sample(data, _MOST_ROWS)).trial
+    trial = _Folds(data.sample(_MOST_ROWS)).trial
     best = naive_bayes = trial(Recipe())
     for stage, changes in _stages(data):
         progress(f"Cross-validating {stage}")
@@ -59,7 +59,7 @@ def select_beliefs(data: Dataset, progress: Callable[[str], None]) -> Selection:
         # Naive Bayes is simple and quick, so to leave it takes more than a tie.
         if rival.beats(best, errors=1.0 if best is naive_bayes else 0.0):
             best = rival
-    rows = data if best.recipe.groups == 1 else _sample(data, _MOST_ROWS_FOR_PROFILES)
+    rows = data if best.recipe.groups == 1 else data.sample(_MOST_ROWS_FOR_PROFILES)
     beliefs = fit_profiles(rows, fit_bins(data, best.recipe.binning), best.recipe)
     return Selection(
         replace(beliefs, doubt=best.doubt, synergy=synergies(beliefs)), best, naive_bayes
@@ -106,18 +106,12 @@ def _stages(data: Dataset) -> Iterator[tuple[str, _Changes]]:
     )
 
 
-def _sample(data: Dataset, rows: int) -> Dataset:
-    if len(data.rows) <= rows:
-        return data
-    return data.subset(np.random.default_rng(0).permutation(len(data.rows))[:rows])
-
-
 class _Folds:
     def __init__(self, data: Dataset) -> None:
         count = min(5, len(data.rows))
         fold, used = data.folds(count), range(3 if len(data.rows) > 1500 else count)
         self._training = [data.subset(fold != each) for each in used]
-        self._held_out = [_sample(data.subset(fold == each), _MOST_HELD_OUT) for each in used]
+        self._held_out = [data.subset(fold == each).sample(_MOST_HELD_OUT) for each in used]
         self._labels = np.concatenate([rows.labels for rows in self._held_out])
         self._prior = np.bincount(data.labels, minlength=len(data.classes)) / len(data.labels)
         self._bins = cache(self._fit_bins)

@@ -1,0 +1,196 @@
+"""The paper's protocol (section 4.1.4): advice from one half, judged by models of the other."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from nextbest.arrays import Floats, Ints
+from nextbest.evaluate.advice_results import AdviceEvaluation, Band, BudgetResult, CalibrationBin
+from nextbest.features.dataset import Dataset
+from nextbest.features.spec import Spec
+from nextbest.models.model import Model
+from nextbest.models.scores import risk_quality
+from nextbest.models.training import fit
+from nextbest.predict.judge import JUDGE_LEAF, fit_judge
+from nextbest.predict.predictor import Predictor
+from nextbest.recommend.objective import Objective, Outlook
+from nextbest.recommend.plan import Plan
+from nextbest.recommend.request import IndirectMode
+
+_TENTHS = 10
+_ROWS_FOR_INDIRECT = 1000
+
+
+@dataclass(frozen=True)
+class Protocol:
+    solvers: Sequence[str] = ("auto",)
+    budgets: Sequence[float] = ()
+    """By default 15, up to 2.5 times the spec's."""
+    indirect: IndirectMode = "anchored"
+    people: int = 300
+    everyone: bool = False
+    """Whether to advise those who did not have the outcome, too."""
+    judge_leaf: int = JUDGE_LEAF
+
+
+@dataclass(frozen=True)
+class Judged:
+    solver: str
+    plan: Plan
+    before: float
+    after: float
+
+
+def evaluate_advice(
+    spec: Spec,
+    home: Path,
+    halves: tuple[Dataset, Dataset],
+    protocol: Protocol,
+    progress: Callable[[str], None],
+    jobs: int = -1,
+) -> AdviceEvaluation:
+    training, held_out = halves
+    model = fit(spec.model_copy(update={"diagnose": None}), training, home, progress)
+    recommender = model._engines.recommender
+    assert recommender
+    predictor = recommender.predictor
+    budgets = (
+        protocol.budgets or (recommender.settings.budget * np.arange(1, 16) / 6).round(6).tolist()
+    )
+    people = np.flatnonzero(protocol.everyone | (held_out.labels == predictor.avoid))
+    people = people[np.linspace(0, len(people) - 1, min(protocol.people, len(people))).astype(int)]
+    tenths = sorted(set(people % _TENTHS))
+
+    progress(f"Advising {len(people)} people at {len(budgets)} budgets, and judging the plans")
+    work = (
+        delayed(_judge_tenth)(model, held_out, people[people % _TENTHS == t], protocol, budgets)
+        for t in tenths
+    )
+    by_person: list[list[Judged]] = []
+    for done, judged in enumerate(Parallel(jobs, return_as="generator")(work), start=1):
+        by_person += judged
+        progress(f"Judged {done} of {len(tenths)} parts")
+
+    risks = predictor.risk_model.probabilities(held_out.imputed_rows())[:, predictor.avoid]
+    happened = held_out.labels == predictor.avoid
+    deciles = [rows for rows in np.array_split(np.argsort(risks, kind="stable"), 10) if len(rows)]
+    return AdviceEvaluation(
+        model=spec.name,
+        indirect=protocol.indirect,
+        training_rows=len(training.rows),
+        held_out_rows=len(held_out.rows),
+        people=len(people),
+        results=[_summary(plans) for plans in zip(*by_person, strict=True)],
+        one_person=_one_person(by_person, protocol.solvers[0], training),
+        risk=risk_quality(happened, risks),
+        calibration=[
+            CalibrationBin(predicted=risks[d].mean(), observed=happened[d].mean()) for d in deciles
+        ],
+        indirect_r_squared=_indirect_r_squared(predictor, held_out),
+    )
+
+
+def judge_plan(judge: Predictor, row: Floats, plan: Plan, mode: IndirectMode) -> list[float]:
+    """The judge's risk before and after the plan's changes, with its own indirect effects."""
+    columns = np.array([judge.schema.columns[change.feature] for change in plan.changes], np.int64)
+    after = [
+        judge.schema[c].encode(change.after)
+        for c, change in zip(columns, plan.changes, strict=True)
+    ]
+    risks: list[float] = Objective(Outlook(judge, row, mode), columns)(
+        np.array([row[columns], after])
+    ).tolist()
+    return risks
+
+
+def _judge_tenth(
+    model: Model, held_out: Dataset, people: Ints, protocol: Protocol, budgets: Sequence[float]
+) -> list[list[Judged]]:
+    info = model.describe()
+    assert info.recommend
+    others = held_out.subset(np.arange(len(held_out.rows)) % _TENTHS != people[0] % _TENTHS)
+    judge = fit_judge(
+        others, info.classes.index(info.recommend.avoid), leaf=protocol.judge_leaf, jobs=1
+    )
+    results = []
+    for row, filled in zip(held_out.rows[people], held_out.imputed_rows()[people], strict=True):
+        known = {
+            f.name: f.decode(v)
+            for f, v in zip(held_out.schema, row, strict=True)
+            if not np.isnan(v)
+        }
+        fields = {"budgets": list(budgets), "indirect": protocol.indirect, "impute": True}
+        results.append(
+            [
+                # The person's own values are not needed again, and would fill the memory.
+                Judged(
+                    solver,
+                    plan.model_copy(update={"instance_after": {}, "effects": []}),
+                    *judge_plan(judge, filled, plan, protocol.indirect),
+                )
+                for solver in protocol.solvers
+                for plan in model.frontier(known, solver=solver, **fields).plans
+            ]
+        )
+    return results
+
+
+def _summary(judged: Sequence[Judged]) -> BudgetResult:
+    plans = [each.plan for each in judged]
+    checks = [(j.plan.cross_checked_drop, j.before - j.after) for j in judged if j.plan.changes]
+    covered = [check.low <= drop <= check.high for check, drop in checks if check]
+    estimates = [plan.cross_checked_drop.estimate for plan in plans if plan.cross_checked_drop]
+    return BudgetResult(
+        solver=judged[0].solver,
+        budget=plans[0].budget,
+        claimed_before=Band.of([plan.risk_before for plan in plans]),
+        claimed_after=Band.of([plan.risk_after for plan in plans]),
+        judged_before=Band.of([each.before for each in judged]),
+        judged_after=Band.of([each.after for each in judged]),
+        cross_checked_drop=float(np.mean(estimates)) if estimates else None,
+        coverage=float(np.mean(covered)) if covered else None,
+        changes=float(np.mean([len(plan.changes) for plan in plans])),
+    )
+
+
+def _one_person(
+    by_person: list[list[Judged]], solver: str, data: Dataset
+) -> dict[str, list[float]]:
+    """The changes of the person with the median drop, in units of each feature's scale."""
+    curves = [[each.plan for each in judged if each.solver == solver] for judged in by_person]
+    curves.sort(key=lambda plans: plans[-1].risk_before - plans[-1].risk_after)
+    plans = curves[len(curves) // 2] if curves else []
+    moves: dict[str, list[float]] = {}
+    for position, plan in enumerate(plans):
+        for change in plan.changes:
+            feature = data.schema[data.schema.columns[change.feature]]
+            size = (feature.encode(change.after) - feature.encode(change.before)) / (
+                feature.scale or 1
+            )
+            moves.setdefault(feature.label, [0.0] * len(plans))[position] = (
+                1.0 if feature.type == "category" else size
+            )
+    return moves
+
+
+def _indirect_r_squared(predictor: Predictor, held_out: Dataset) -> dict[str, float | None]:
+    if (kernel := predictor.kernel) is None:
+        return {}
+    sample = held_out.sample(_ROWS_FOR_INDIRECT)
+    rows = sample.imputed_rows()
+    expected = np.vstack([kernel.around(row).expect(row[None]) for row in rows])
+    scores: dict[str, float | None] = {}
+    for position in np.argsort(kernel.output_columns):
+        column = kernel.output_columns[position]
+        measured = ~np.isnan(sample.rows[:, column])
+        values = rows[measured, column]
+        varies = len(np.unique(values)) > 1
+        scores[predictor.schema[column].name] = (
+            float(1 - np.mean((expected[measured, position] - values) ** 2) / values.var())
+            if varies
+            else None
+        )
+    return scores

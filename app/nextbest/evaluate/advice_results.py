@@ -1,0 +1,60 @@
+"""What an evaluation of advice finds, as it is written to JSON."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from nextbest.models.manifest import RiskQuality
+
+
+class Band(BaseModel):
+    """A risk over the people: its mean, and its 5th and 95th percentiles."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, risks: Sequence[float]) -> "Band":
+        low, high = np.quantile(risks, [0.05, 0.95])
+        return cls(mean=float(np.mean(risks)), low=low, high=high)
+
+
+class BudgetResult(BaseModel):
+    solver: str
+    budget: float
+    claimed_before: Band
+    claimed_after: Band
+    judged_before: Band
+    judged_after: Band
+    cross_checked_drop: float | None
+    coverage: float | None
+    """The share of plans with changes whose interval holds the judged drop."""
+    changes: float
+
+    @property
+    def claimed_drop(self) -> float:
+        return self.claimed_before.mean - self.claimed_after.mean
+
+    @property
+    def judged_drop(self) -> float:
+        return self.judged_before.mean - self.judged_after.mean
+
+
+class CalibrationBin(BaseModel):
+    predicted: float
+    observed: float
+
+
+class AdviceEvaluation(BaseModel):
+    model: str
+    indirect: str
+    training_rows: int
+    held_out_rows: int
+    people: int
+    results: list[BudgetResult]
+    one_person: dict[str, list[float]]
+    risk: RiskQuality | None
+    calibration: list[CalibrationBin]
+    indirect_r_squared: dict[str, float | None]

@@ -1,0 +1,123 @@
+"""Fitting the parts that /recommend and /predict need."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from nextbest.arrays import Part
+from nextbest.errors import SpecError
+from nextbest.features.dataset import Dataset, read_more_rows
+from nextbest.features.spec import RecommendSpec, Spec
+from nextbest.features.typicality import Typicality
+from nextbest.features.values import Choices
+from nextbest.models.manifest import CrossCheckQuality, IndirectQuality, Quality
+from nextbest.models.scores import risk_quality
+from nextbest.predict.adopt import adopt, read_estimator
+from nextbest.predict.fit_forest import fit_forest
+from nextbest.predict.fit_kernel import fit_kernel
+from nextbest.predict.forest import Forest
+from nextbest.predict.kernel import KernelRegression
+from nextbest.predict.predictor import Predictor
+from nextbest.predict.risk_model import RiskModel
+from nextbest.recommend.cross_fitting import cross_fit
+from nextbest.recommend.levers import LeverSet
+from nextbest.recommend.recommender import Recommender
+
+
+class AdviceFitter:
+    """Fills in `quality` as it goes."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        settings: RecommendSpec,
+        data: Dataset,
+        quality: Quality,
+        progress: Callable[[str], None],
+    ) -> None:
+        self._spec, self._settings, self._data = spec, settings, data
+        self._quality, self._progress = quality, progress
+        try:
+            self._avoid = Choices(data.classes).position(spec.target.avoid)
+        except ValueError as error:
+            raise SpecError(f"target.avoid: {error}") from None
+
+    def parts(self, home: Path, estimator: object = None) -> dict[str, Part]:
+        """`estimator` takes the place of the file that the spec names."""
+        settings, data = self._settings, self._data
+        unseen: Dataset | None = data
+        if settings.estimator is None:
+            risk_model: RiskModel = self._forest()
+        else:
+            estimator = (
+                read_estimator(home / settings.estimator) if estimator is None else estimator
+            )
+            risk_model = adopt(estimator, data, self._progress)
+            unseen = self._held_out(home, risk_model)
+        kernel, rows = self._kernel(), data.imputed_rows()
+        ordered = np.flatnonzero([feature.type != "category" for feature in data.schema])
+        parts = {
+            "forest" if isinstance(risk_model, Forest) else "estimator": risk_model.to_part(),
+            "levers": {"spreads": rows.std(axis=0)},
+            "typicality": Typicality.fit(rows, ordered).to_part(),
+        }
+        if kernel:
+            parts["kernel"] = kernel.to_part()
+        if unseen and settings.cross_check:
+            predictor = Predictor(data.schema, data.classes, risk_model, self._avoid, kernel)
+            recommender = Recommender(predictor, LeverSet(data.schema, rows.std(axis=0)), settings)
+            parts["cross_check"] = self._cross_check(recommender, unseen)
+        return parts
+
+    def _forest(self) -> Forest:
+        fitted = fit_forest(self._data, self._settings, self._avoid, self._progress)
+        if fitted.out_of_bag is not None:
+            self._quality.risk = risk_quality(
+                self._data.labels == self._avoid, fitted.out_of_bag[:, self._avoid]
+            )
+        if self._quality.risk:
+            self._progress(f"Out-of-bag AUC: {self._quality.risk.auc:.3f}")
+        return fitted.forest
+
+    def _held_out(self, home: Path, risk_model: RiskModel) -> Dataset | None:
+        if self._settings.held_out is None:
+            return None
+        rows = read_more_rows(self._spec, home / self._settings.held_out, self._data)
+        risks = risk_model.probabilities(rows.imputed_rows())[:, self._avoid]
+        self._quality.risk = risk_quality(rows.labels == self._avoid, risks)
+        return rows
+
+    def _kernel(self) -> KernelRegression | None:
+        schema = self._data.schema
+        if not (count := len(schema.with_role("indirect"))):
+            return None
+        self._progress(f"Fitting the kernel regression for {count} indirect features")
+        fitted = fit_kernel(self._data, self._settings.bandwidth)
+        kernel = fitted.kernel
+        for position in np.argsort(kernel.output_columns):
+            self._quality.indirect[schema[kernel.output_columns[position]].name] = IndirectQuality(
+                sigma=kernel.sigmas[position], r_squared=round(fitted.r_squared[position], 4)
+            )
+        return kernel
+
+    def _cross_check(self, recommender: Recommender, rows: Dataset) -> Part:
+        def refit(part: Dataset) -> RiskModel:
+            if self._settings.estimator is not None:
+                return recommender.predictor.risk_model
+            settings = self._settings.model_copy(
+                update={"forest": self._settings.forest | {"oob_score": False}}
+            )
+            return fit_forest(part, settings, self._avoid, lambda _: None).forest
+
+        self._progress("Cross-fitting, to learn how much of a plan's drop holds up")
+        fitted = cross_fit(recommender, rows, refit)
+        if len(fitted.drops):
+            claimed, _, judged = fitted.drops.mean(axis=0).round(4)
+            self._quality.cross_check = CrossCheckQuality(
+                plans=len(fitted.drops), mean_claimed_drop=claimed, mean_judged_drop=judged
+            )
+            self._progress(
+                f"Trial plans claimed {claimed:.1%} on average, and a judge saw {judged:.1%}"
+            )
+        return fitted.cross_check.to_part()

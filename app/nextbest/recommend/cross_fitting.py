@@ -1,0 +1,116 @@
+"""Learning the cross-check: plans from one part of the rows, judged by a model of another part."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from nextbest.arrays import Floats
+from nextbest.features.dataset import Dataset
+from nextbest.features.schema import Person
+from nextbest.messages import Faults
+from nextbest.predict.forest import Forest
+from nextbest.predict.judge import fit_judge, plain_forest
+from nextbest.predict.predictor import Predictor
+from nextbest.predict.risk_model import RiskModel
+from nextbest.recommend.cross_check import CrossCheck, spread_of
+from nextbest.recommend.feasible import POWERS, FeasibleSet
+from nextbest.recommend.objective import NEGLIGIBLE, Objective, Outlook
+from nextbest.recommend.problem import Problem
+from nextbest.recommend.recommender import Recommender
+from nextbest.recommend.solvers.auto import Search
+
+_TREES = 200
+_PLANS = 320
+_FEWEST_PLANS = 10
+_BUDGETS = (1, 0.25, 1, 2.5)  # As multiples of the spec's, in turn.
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    cross_check: CrossCheck
+    drops: Floats
+    """For each trial plan: the claimed drop, the second forest's, and the judge's."""
+
+
+def cross_fit(
+    recommender: Recommender, data: Dataset, refit: Callable[[Dataset], RiskModel]
+) -> CrossFit:
+    """`refit` gives the risk model for a part of `data`, blind to the other parts."""
+    repeats = int(np.clip(2000 // len(data.rows), 1, 3))
+    is_compiled = isinstance(recommender.predictor.risk_model, Forest)
+    people = _PLANS // (2 * repeats * (1 if is_compiled else 4))
+    trials = [t for seed in range(repeats) for t in _trials(recommender, data, refit, people, seed)]
+    drops = np.array(trials).reshape(-1, 3)
+    second_forest = plain_forest(data, _TREES)
+    if len(drops) < _FEWEST_PLANS:  # With no evidence, the whole claim is in doubt.
+        return CrossFit(CrossCheck(second_forest, np.zeros(2), np.array([-1.0, 1.0])), drops)
+
+    seen, judged = drops[:, :2], drops[:, 2]
+    spread = spread_of(seen)
+    weights = nnls(seen / spread[:, None], judged / spread)[0]
+    if (fitted := (seen @ weights).mean()) > 0:
+        weights *= np.clip(judged.mean() / fitted, 0, 2)
+    margins = np.quantile((judged - seen @ weights) / spread, [0.1, 0.9])
+    margins = np.array([min(margins[0], 0), max(margins[1], 0)])
+    return CrossFit(CrossCheck(second_forest, weights, margins), drops)
+
+
+def _trials(
+    recommender: Recommender,
+    data: Dataset,
+    refit: Callable[[Dataset], RiskModel],
+    people: int,
+    seed: int,
+) -> Iterator[list[float]]:
+    """One fold supplies the people. Each half of the rest advises them, and judges the other."""
+    fold = data.folds(5 if len(data.rows) < 1500 else 9, seed)
+    halves = [data.subset((fold > 0) & (fold % 2 == side)) for side in (0, 1)]
+    if any(
+        len(np.unique(half.labels)) < 2 or np.isnan(half.rows).all(axis=0).any() for half in halves
+    ):
+        return
+    avoid, rng = recommender.predictor.avoid, np.random.default_rng(seed)
+    judges = [fit_judge(half, avoid, _TREES) for half in halves]
+    candidates = data.subset(fold == 0)
+    for half, second, judge in zip(halves, judges, judges[::-1], strict=True):
+        adviser = replace(second, risk_model=refit(half))
+        for turn, row in enumerate(_some_people(candidates, avoid, people, rng)):
+            budget = recommender.settings.budget * _BUDGETS[turn % len(_BUDGETS)]
+            if trial := _trial(recommender, adviser, second.risk_model, judge, row, budget):
+                yield trial
+
+
+def _some_people(data: Dataset, avoid: int, count: int, rng: np.random.Generator) -> Floats:
+    """Those who had the outcome are the likeliest to ask, so they make up at least half."""
+    had_it = rng.permutation(np.flatnonzero(data.labels == avoid))[: (count + 1) // 2]
+    others = rng.permutation(np.setdiff1d(np.arange(len(data.rows)), had_it))
+    return data.subset(np.append(had_it, others)[:count]).imputed_rows()
+
+
+def _trial(
+    recommender: Recommender,
+    adviser: Predictor,
+    second: RiskModel,
+    judge: Predictor,
+    row: Floats,
+    budget: float,
+) -> list[float] | None:
+    settings, lever_set = recommender.settings, recommender.lever_set
+    levers = lever_set.for_person(Person(row, {}, {}, []), {}, Faults())
+    power = POWERS[settings.cost_function]
+    feasible = FeasibleSet.within(levers, lever_set.levels, budget, power, settings.max_changes)
+    if not feasible.size:
+        return None
+    objective = Objective(Outlook(adviser, row, "anchored"), feasible.levers["column"])
+    problem = Problem(feasible, objective, np.random.default_rng(0))
+    plan = Search(problem).improve(problem, feasible.start, briefly=True)
+    points = np.array([feasible.start, plan])
+    risks = [
+        objective(points),
+        second.probabilities(np.array([row, objective.row_at(plan)]))[:, adviser.avoid],
+        Objective(Outlook(judge, row, "anchored"), feasible.levers["column"])(points),
+    ]
+    drops = [float(before - after) for before, after in risks]
+    return drops if drops[0] > NEGLIGIBLE else None

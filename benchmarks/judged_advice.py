@@ -1,0 +1,41 @@
+"""Claimed, cross-checked and judged drops: our defaults beside the paper's set-up."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import data
+from benchmarks.timing import people_argument, print_table
+from nextbest.evaluate.advice import Protocol, evaluate_advice
+from nextbest.evaluate.advice_report import advice_sections
+
+SET_UPS = {"paper's": (data.PAPER_FOREST, "ga"), "defaults": ({}, "auto")}
+
+
+def compare(split: data.Split, budgets: list[float], people: int) -> Iterator[list[str]]:
+    for name, (forest, solver) in SET_UPS.items():
+        variant = split.with_settings("recommend", forest=forest)
+        protocol = Protocol([solver], budgets, people=people)
+        result = evaluate_advice(
+            variant.parsed()[0], Path(), variant.both_parts(), protocol, lambda _: None
+        )
+        for row in advice_sections(result)[0].table.rows:
+            yield [f"{result.model} ({result.people})", name, *row[:6], f"{result.risk.auc:.3f}"]
+
+
+if __name__ == "__main__":
+    people = people_argument(__doc__, default=300)
+    header = [
+        "Data (people)",
+        "Set-up",
+        "Solver",
+        "Budget",
+        "Claimed",
+        "Judged",
+        "Cross-checked",
+        "Interval covers",
+        "AUC",
+    ]
+    cases = [(data.student(), [2, 3]), (data.nhanes(), [2])]
+    print_table(
+        header, (row for split, budgets in cases for row in compare(split, budgets, people))
+    )

@@ -1,0 +1,50 @@
+import json
+
+import numpy as np
+import pytest
+
+import nextbest
+from tests.cli.running import run
+from tests.cohort import cohort, cohort_spec, write_spec
+from tests.recommend.brute_force import BruteForce
+
+
+def test_the_judged_drop_is_that_of_scikit_learn_on_the_other_nine_tenths(tmp_path):
+    spec = cohort_spec()
+    spec["features"] = {
+        n: f | ({"role": "fixed"} if f.get("role") == "indirect" else {})
+        for n, f in spec["features"].items()
+    }
+    path, held_out = write_spec(tmp_path, spec, cohort()), cohort(200, seed=5)
+    held_out.to_csv(tmp_path / "test.csv", index=False)
+    options = ["--budget", 1, "--solver", "lvp_bi", "--people", 2, "--jobs", 1, "--out", "."]
+    result = run(tmp_path, "evaluate", path, "--test", "test.csv", *options)
+    assert "Judged drop" in result.stdout, result.stderr
+    (summary,) = json.loads((tmp_path / "recommend.json").read_text())["results"]
+
+    model, judged = nextbest.train(path), []
+    for row in np.flatnonzero(held_out.ill)[[0, -1]]:
+        forest = {"n_estimators": 300, "min_samples_leaf": 5, "random_state": 7919}
+        judge = BruteForce(model, held_out[held_out.index % 10 != row % 10], forest)
+        person = held_out.drop(columns="ill").to_dict("records")[row]
+        plan = model.recommend(person, budget=1, solver="lvp_bi")
+        judged.append(judge.risks(person, [{}, {c.feature: c.after for c in plan.changes}]))
+    found = [summary["judged_before"]["mean"], summary["judged_after"]["mean"]]
+    assert found == pytest.approx(np.mean(judged, axis=0))
+
+
+def test_a_report_is_one_file_with_every_part(tmp_path):
+    table = cohort(200)
+    table.loc[::7, "fibre"] = np.nan
+    path = write_spec(tmp_path, cohort_spec(cross_check=True), table)
+    options = ["--solver", "auto", "--solver", "lvp_fi", "--indirect", "replace", "--people", 3]
+    result = run(tmp_path, "evaluate", path, *options, "--out", ".")
+    assert "Judged 1 of" in result.stderr, result.stderr
+    evaluation = json.loads((tmp_path / "recommend.json").read_text())
+    assert (evaluation["training_rows"], len(evaluation["results"])) == (100, 30)
+    assert evaluation["indirect_r_squared"]["pressure"] > 0.2
+    report = (tmp_path / "report.html").read_text()
+    for part in ("Risk under lvp_fi", "largest changes", "AUC", "Calibration", "snores"):
+        assert part in report
+    assert "src=" not in report
+    assert "href=" not in report
