@@ -32,7 +32,9 @@ _UNUSUAL_PLAN = Notice(
 def about_changes(
     predictor: Predictor, before: Floats, after: Floats, checked: CrossCheckedDrop | None
 ) -> list[Notice]:
-    direct = [c for c in np.flatnonzero(before != after).tolist() if predictor.schema[c].role == "direct"]
+    direct = [
+        c for c in np.flatnonzero(before != after).tolist() if predictor.schema[c].role == "direct"
+    ]
     moved = {column: after[column] for column in direct}
     already = {w.feature for w in predictor.schema.range_warnings({c: before[c] for c in moved})}
     warnings = [

@@ -1,12 +1,15 @@
 """Running the service in one process, or in several."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
 
+from nextbest.diagnose.planning.rehearsal import rehearse_planning
 from nextbest.models.bundled import train_bundled
 from nextbest.models.catalogue import Catalogue
 from nextbest.service.app import create_app
@@ -14,7 +17,7 @@ from nextbest.service.settings import Settings
 
 
 def serve(settings: Settings, progress: Callable[[str], None]) -> None:
-    home = settings.models or train_bundled(settings.cache_dir, progress)
+    home = settings.models or _bundled(settings.cache_dir, progress)
     catalogue = Catalogue.from_folder(home)
     progress(f"Preparing {', '.join(catalogue.descriptions)} (the first start also compiles)")
     # Built here even for several workers: a bad model is refused once, and the compiling is shared.
@@ -31,6 +34,17 @@ def serve(settings: Settings, progress: Callable[[str], None]) -> None:
         port=settings.port,
         workers=settings.workers,
     )
+
+
+def _bundled(cache: Path, progress: Callable[[str], None]) -> Path:
+    if cache.exists():
+        return train_bundled(cache, progress)
+    # Training needs none of the planner's kernels, so another core can compile them meanwhile.
+    script = (
+        f"from {rehearse_planning.__module__} import {rehearse_planning.__name__} as run; run()"
+    )
+    with subprocess.Popen([sys.executable, "-c", script]):
+        return train_bundled(cache, progress)
 
 
 def worker_app() -> FastAPI:
