@@ -60,7 +60,7 @@ def check_students() -> str:
 
 
 if __name__ == "__main__":
-    at_most = people_argument(__doc__, default=20)
+    at_most = people_argument(__doc__, default=10)
     print(check_students())
     print_table(
         [

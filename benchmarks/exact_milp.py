@@ -102,4 +102,4 @@ if __name__ == "__main__":
         "ms a person",
         "Times faster",
     ]
-    print_table(header, compare(people_argument(__doc__, default=1000)))
+    print_table(header, compare(people_argument(__doc__, default=200)))

@@ -31,7 +31,7 @@ def reproduce(split: data.Split, protocol: Protocol, budget: float) -> list[list
 
 
 if __name__ == "__main__":
-    people = people_argument(__doc__, default=20)
+    people = people_argument(__doc__, default=10)
     paper = {"indirect": "replace", "judge_leaf": 1}
     rows = reproduce(
         data.student(), Protocol(SOLVERS, people=1000, everyone=True, **paper), budget=3

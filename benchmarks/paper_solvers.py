@@ -35,7 +35,7 @@ def row(name: str, solver: str, drops: list[float], seconds: float, plain_time: 
 
 
 if __name__ == "__main__":
-    at_most = people_argument(__doc__, default=20)
+    at_most = people_argument(__doc__, default=5)
     print_table(
         ["Data (people)", "Solver", "Mean drop, points", "ms a person", "Times faster"],
         (line for split in (data.student(), data.nhanes()) for line in compare(split, at_most)),

@@ -126,4 +126,4 @@ if __name__ == "__main__":
         "Rounded out to steps",
         "ms a person",
     ]
-    print_table(header, compare(people_argument(__doc__, default=20)))
+    print_table(header, compare(people_argument(__doc__, default=15)))

@@ -1,7 +1,7 @@
 import pytest
 
 import nextbest
-from tests.cohort import FEATURES, cohort, cohort_spec, write_spec
+from tests.cohort import FEATURES, QUICK, cohort, cohort_spec, write_spec
 
 
 def with_feature(name, **settings):
@@ -72,7 +72,7 @@ def test_a_spec_saved_by_notepad_is_read(tmp_path):
 def test_defaults_come_from_the_training_rows(train):
     table = "x,kind,n,y\n0.5,b,1,0\n2.5,b,2,1\n,a,4,0\n10.5,b,9,1\n"
     features = {"x": {"role": "direct", "cost_up": 1}, "kind": {"type": "category"}}
-    spec = {"target": {"column": "y", "avoid": 1}, "recommend": {}, "features": features}
+    spec = {"target": {"column": "y", "avoid": 1}, "recommend": QUICK, "features": features}
     x, kind, n = train(spec | {"other_features": {"type": "integer"}}, table).describe().features
     assert (x.scale, x.step, x.advise_min, x.advise_max, x.example) == (10, 0.2, 0.5, 10.5, 2.5)
     assert (x.min, x.max, x.label, x.price) == (None, None, "x", 1)

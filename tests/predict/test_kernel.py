@@ -8,7 +8,7 @@ from nextbest.features.dataset import read_dataset
 from nextbest.features.spec import read_spec
 from nextbest.predict.fit_kernel import fit_kernel
 from nextbest.predict.weighting import decay
-from tests.cohort import FEATURES, cohort, cohort_spec, people, write_spec
+from tests.cohort import FEATURES, QUICK, cohort, cohort_spec, people, write_spec
 
 TABLE = cohort()
 OUTPUTS = {"pressure": TABLE.pressure.to_numpy(), "snores": (TABLE.snores == "yes").to_numpy(float)}
@@ -85,7 +85,7 @@ def test_empty_indirect_cells_do_not_flatten_the_effects(train):
     table = pd.DataFrame({"x": x, "z": np.where(rng.random(600) < 0.6, np.nan, 2 * x), "y": x > 3})
     features = {"x": {"role": "direct", "cost_down": 1, "advise_min": 2}, "z": {"role": "indirect"}}
     model = train(
-        {"target": {"column": "y", "avoid": True}, "recommend": {}, "features": features}, table
+        {"target": {"column": "y", "avoid": True}, "recommend": QUICK, "features": features}, table
     )
     after = model.recommend({"x": 9, "z": 18}, solver="lvp_bi").instance_after
     assert after == pytest.approx({"x": 2, "z": 4}, abs=0.2)

@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScale
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 import nextbest
-from tests.cohort import FEATURES, cohort, cohort_spec, people
+from tests.cohort import FEATURES, QUICK, cohort, cohort_spec, people
 
 OWN = {
     "target": {"column": "y", "avoid": "b"},
@@ -168,7 +168,7 @@ def test_a_mismatched_estimator_is_refused_by_name(adopt, table, fitted, message
 
 def test_our_own_forest_is_scikit_learns_on_one_hot_columns(train, table):
     forest = {"n_estimators": 10, "min_samples_leaf": 2, "random_state": 3}
-    model = train(OWN | {"recommend": {"forest": forest}}, table)
+    model = train(OWN | {"recommend": QUICK | {"forest": forest}}, table)
     rows = np.column_stack([table.u, table.v, *(table.code == code for code in (30, 10, 20, 40))])
     expected = RandomForestClassifier(**forest).fit(rows, table.y).predict_proba(rows)[:, 1]
     risks = [model.predict(row).risk for row in table.drop(columns="y").to_dict("records")]
@@ -225,7 +225,14 @@ def test_an_estimator_that_refuses_values_gives_a_message(adopt, table):
 def test_class_weights_are_given_by_class_name(train, table):
     person = {"u": 0, "v": 0, "code": 10}
     light, heavy = (
-        train(OWN | {"recommend": {"forest": {"class_weight": {"a": 1, "b": w, "c": 1}}}}, table)
+        train(
+            OWN
+            | {
+                "recommend": QUICK
+                | {"forest": {"n_estimators": 20, "class_weight": {"a": 1, "b": w, "c": 1}}}
+            },
+            table,
+        )
         for w in (1, 20)
     )
     assert heavy.predict(person).risk > light.predict(person).risk

@@ -6,7 +6,7 @@ from nextbest.messages import Faults
 from nextbest.recommend.search.directions import Directions
 from nextbest.recommend.search.enclosure import enclose
 from nextbest.recommend.solvers import auto
-from tests.cohort import FEATURES, cohort, cohort_spec, people, write_spec
+from tests.cohort import FEATURES, QUICK, cohort, cohort_spec, people, write_spec
 from tests.recommend.brute_force import BruteForce, coarse_features
 from tests.recommend.rules import check_plan, position
 
@@ -208,8 +208,43 @@ def test_a_contribution_is_the_changes_own_effect_where_effects_add_up(train):
     )
     spec = {
         "target": {"column": "y", "avoid": 1},
-        "recommend": {"forest": forest},
+        "recommend": QUICK | {"forest": forest},
         "features": features,
     }
     plan = train(spec, table).recommend({"a": True, "b": True})
     assert [change.contribution for change in plan.changes] == pytest.approx([0.2, 0.5])
+
+
+@pytest.fixture
+def staircase(train):
+    """Risks of 0.3, 0.2 and 0.1 as x goes from 0 to 2."""
+
+    def trained_with(cost):
+        features = {"x": {"type": "integer", "role": "direct", "cost_up": cost, "scale": 1}}
+        spec = cohort_spec(forest={"n_estimators": 1, "bootstrap": False}, cost_function="linear")
+        table = "x,ill\n" + "".join(f"{x},{int(i < 3 - x)}\n" for x in range(3) for i in range(10))
+        return train(spec | {"features": features}, table)
+
+    return trained_with
+
+
+@pytest.mark.parametrize(("target", "after"), [(0.2, 1), (0.3 - 0.1, 2)])
+@pytest.mark.parametrize("cost", [1, 1e-11])
+@pytest.mark.parametrize("by_programme", [False, True])
+def test_a_target_is_not_reached_by_a_near_miss(
+    staircase, request, target, after, cost, by_programme
+):
+    if by_programme:
+        request.getfixturevalue("poor_search")
+    plan = staircase(cost).recommend({"x": 0}, target_risk=target, solver="exact")
+    assert (plan.instance_after, plan.target_reached, plan.optimal) == ({"x": after}, True, True)
+
+
+def test_a_frontier_gives_its_cheapest_way_to_the_target_to_every_budget_that_can_pay(cvd):
+    budgets = [0.2, 1, 2, 4, 8]
+    fields = {"target_risk": 0.14, "max_changes": None, "max_alternatives": 1}
+    plans = cvd.frontier(cvd.describe().example, budgets=budgets, **fields).plans
+    assert len({plan.cost for plan in plans if plan.target_reached}) == 1
+    assert all(
+        other.cost <= other.budget == plan.budget for plan in plans for other in plan.alternatives
+    )

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nextbest.recommend.solvers import SOLVERS
-from tests.cohort import FEATURES, people
+from tests.cohort import FEATURES, QUICK, people
 from tests.recommend.rules import check_plan
 
 DIRECT = [name for name, feature in FEATURES.items() if feature.get("role") == "direct"]
@@ -100,7 +100,7 @@ def test_a_risk_that_nothing_lowers_gets_no_changes(train, solver):
     forest = {"n_estimators": 3, "bootstrap": False, "max_features": 2}
     spec = {
         "target": {"column": "y", "avoid": 1},
-        "recommend": {"forest": forest},
+        "recommend": QUICK | {"forest": forest},
         "features": features,
     }
     model = train(spec, "x,z,y\n" + "".join(f"{i // 2},{i % 2},{i % 2}\n" for i in range(40)))
@@ -111,7 +111,7 @@ def test_a_risk_that_nothing_lowers_gets_no_changes(train, solver):
 @pytest.mark.parametrize(("cost_function", "budget"), [("linear", 0.3), ("quadratic", 0.09)])
 def test_a_plan_may_spend_exactly_the_budget(train, solver, cost_function, budget):
     features = {"x": {"role": "direct", "cost_up": 1, "step": 0.1, "scale": 1}}
-    spec = {"target": {"column": "y", "avoid": 1}, "recommend": {}, "features": features}
+    spec = {"target": {"column": "y", "avoid": 1}, "recommend": QUICK, "features": features}
     model = train(spec, "x,y\n" + "".join(f"{i / 10},{int(i < 3)}\n" for i in range(10)) * 20)
     plan = model.recommend({"x": 0}, budget=budget, cost_function=cost_function, **solver)
     assert (plan.instance_after, plan.cost) == ({"x": 0.3}, pytest.approx(budget))

@@ -1,7 +1,7 @@
 import pytest
 
 import nextbest
-from tests.cohort import cohort, cohort_spec, people
+from tests.cohort import QUICK, cohort, cohort_spec, people
 
 PERSON = people(1)[0]
 
@@ -51,6 +51,6 @@ def test_the_requests_max_changes_wins_and_its_null_lifts_the_limit(train):
 
 def test_someone_outside_the_limits_may_move_part_of_the_way_back(train):
     features = {"x": {"role": "direct", "cost_down": 1, "scale": 1, "step": 1, "advise_max": 3}}
-    spec = {"target": {"column": "y", "avoid": 1}, "recommend": {}, "features": features}
+    spec = {"target": {"column": "y", "avoid": 1}, "recommend": QUICK, "features": features}
     model = train(spec, "x,y\n" + "".join(f"{i},{int(i > 7)}\n" for i in range(10)) * 20)
     assert model.recommend({"x": 9}, budget=4).instance_after == {"x": 7}

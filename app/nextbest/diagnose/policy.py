@@ -62,7 +62,8 @@ class Policy:
             reason = "nothing_available"
         elif not is_worthwhile:
             # The budget is the reason only if more money would have bought a test.
-            is_held_back = budget < tests["price"].sum() and options_within(np.inf)[1]
+            could_bind = budget < np.maximum(tests["price"], tests["price_in_group"]).sum()
+            is_held_back = could_bind and options_within(np.inf)[1]
             reason = "budget" if is_held_back else "not_worth_price"
         return Decision(diagnosis, cost_to_stop, options, reason)
 

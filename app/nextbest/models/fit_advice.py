@@ -43,17 +43,13 @@ class AdviceFitter:
         except ValueError as error:
             raise SpecError(f"target.avoid: {error}") from None
 
-    def parts(self, home: Path, estimator: object = None) -> dict[str, Part]:
-        """`estimator` takes the place of the file that the spec names."""
+    def parts(self, home: Path) -> dict[str, Part]:
         settings, data = self._settings, self._data
         unseen: Dataset | None = data
         if settings.estimator is None:
             risk_model: RiskModel = self._forest()
         else:
-            estimator = (
-                read_estimator(home / settings.estimator) if estimator is None else estimator
-            )
-            risk_model = adopt(estimator, data, self._progress)
+            risk_model = adopt(read_estimator(home / settings.estimator), data, self._progress)
             unseen = self._held_out(home, risk_model)
         kernel, rows = self._kernel(), data.imputed_rows()
         ordered = np.flatnonzero([feature.type != "category" for feature in data.schema])

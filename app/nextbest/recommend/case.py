@@ -48,9 +48,12 @@ class Case:
             ]
         else:
             found = [self.plan(b, 1 / (len(budgets) - i)) for i, b in enumerate(budgets)]
+        found = [self.with_alternatives(plan) for plan in found]
+        cheapest = min((p for p in found if p.target_reached), key=lambda p: p.cost, default=None)
         plans: list[Plan] = []
         for plan in found:
-            plan = self.with_alternatives(plan)
+            if cheapest and cheapest is not plan and cheapest.cost <= plan.budget:
+                plan = describe.carried_over(cheapest, plan)
             if plans and plan.risk_after > plans[-1].risk_after:
                 plan = describe.carried_over(plans[-1], plan)
             plans.append(plan)

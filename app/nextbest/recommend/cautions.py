@@ -16,7 +16,8 @@ SHORT_OF_TARGET = Notice(
 )
 TIME_LIMIT = Notice(
     code="time_limit",
-    message="The time limit allows no proof, so a better plan may exist, down to lower_bound.",
+    message="There is no proof: the time limit ran out, or the problem is too large for one. "
+    "A better plan may exist, down to lower_bound.",
 )
 _DROP_UNCERTAIN = Notice(
     code="drop_uncertain",

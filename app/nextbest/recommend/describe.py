@@ -87,7 +87,12 @@ def carried_over(better: Plan, plan: Plan) -> Plan:
     if better.target_reached == plan.target_reached and plan.lower_bound is not None:
         score = _rank(better)[1]
         update["lower_bound"] = min(plan.lower_bound, score)
-        update["optimal"] = score <= plan.lower_bound + NEGLIGIBLE
+        update["optimal"] = score <= plan.lower_bound * (1 + NEGLIGIBLE)
+    update["alternatives"] = [
+        other.model_copy(update={"budget": plan.budget})
+        for other in better.alternatives
+        if other.cost <= plan.budget
+    ]
     warnings = [warning for warning in better.warnings if warning != TIME_LIMIT]
     update["warnings"] = warnings + [TIME_LIMIT] * (
         TIME_LIMIT in plan.warnings and not update["optimal"]

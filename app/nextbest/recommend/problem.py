@@ -33,7 +33,9 @@ class Problem:
     def best_of(self, points: Floats, risks: Floats | None = None) -> Floats:
         """The earliest, if several are equal in risk and cost."""
         levels = np.maximum(self.objective(points) if risks is None else risks, self.target)
-        tied = points[levels <= levels.min() + NEGLIGIBLE]
+        least = levels.min()
+        # A plan that misses the target by a hair is no tie for one that reaches it.
+        tied = points[levels <= least + (0 if least <= self.target else NEGLIGIBLE)]
         best: Floats = tied[self.feasible.costs(tied).sum(axis=1).argmin()]
         return best
 

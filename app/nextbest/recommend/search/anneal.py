@@ -28,7 +28,9 @@ class Aim(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem) -> "Aim":
-        return cls(problem.feasible.allowance, problem.feasible.max_changes, problem.target)
+        # A sketch adds up its trees in another order, so it aims a hair lower.
+        target = problem.target - 4 * _SAME
+        return cls(problem.feasible.allowance, problem.feasible.max_changes, target)
 
 
 class Schedule(NamedTuple):

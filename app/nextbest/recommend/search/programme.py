@@ -77,19 +77,27 @@ class Programme:
         ]
         self._add_row(chosen, [], 0, len(chosen) - 1)
 
-    def solve(self, deadline: float, target: float | None = None) -> Outcome:
-        """The lowest risk or, given a target, the lowest cost that reaches it."""
+    def safest(self, deadline: float) -> Outcome:
+        return self._solve(None, self._feasible.allowance, deadline)
+
+    def cheapest(self, target: float, known_cost: float, deadline: float) -> Outcome:
+        """`known_cost` is that of a plan which reaches the target."""
+        return self._solve(target, min(known_cost * (1 + 1e-6), self._feasible.allowance), deadline)
+
+    def _solve(self, target: float | None, allowance: float, deadline: float) -> Outcome:
         risks, binaries = np.array(self._risks) * _SCALE, self._first[-1]
         costs = np.zeros(len(risks))
         costs[:binaries] = np.concatenate([column.costs for column in self._columns])
-        # An ample budget must not drown the costs.
-        cost_unit = min(self._feasible.allowance, costs.sum()) / _SCALE or 1.0
+        # Neither a step that is out of reach nor an ample budget may drown the other costs.
+        is_open = costs <= allowance
+        costs *= is_open
+        cost_unit = min(allowance, costs.sum()) / _SCALE or 1.0
         costs /= cost_unit
         rows, variables, factors = zip(*self._entries, strict=True)
         matrix = coo_array((factors, (rows, variables)), shape=(len(self._limits), len(risks)))
         constraints = [
             LinearConstraint(matrix, *np.array(self._limits).T),
-            LinearConstraint(costs, ub=min(self._feasible.allowance / cost_unit, 2 * costs.sum())),
+            LinearConstraint(costs, ub=min(allowance / cost_unit, 2 * costs.sum())),
         ]
         if target is not None:
             constraints.append(LinearConstraint(risks, ub=(target - self._constant) * _SCALE))
@@ -99,7 +107,7 @@ class Programme:
             risks if target is None else costs,
             constraints=constraints,
             integrality=np.arange(len(risks)) < binaries,
-            bounds=Bounds(0, 1),
+            bounds=Bounds(0, 1.0 * is_open),
             options={"time_limit": seconds, "mip_rel_gap": 0},
         )
         if result.x is None:

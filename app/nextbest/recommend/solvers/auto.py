@@ -20,6 +20,7 @@ _ENUMERATION = 0.05
 _CHECKS = 2e-4
 _TRUE_SWEEP = 5e-3
 
+_LARGEST_GRID = 2_000_000
 _MOST_SWEEPS = 5
 _BATCHED_STEPS = 24
 
@@ -40,9 +41,9 @@ class Search:
 
     def enumeration(self, problem: Problem, limit: int) -> Enumeration | None:
         """The plans among which an optimum is sure to be, if they are at most `limit`."""
-        grid, widest = self.grid, steps_across(problem.feasible).max()
-        if widest > MOST_STEPS and (self.sketch is None or self._outlook.predictor.kernel):
-            if widest > limit:
+        grid, steps = self.grid, steps_across(problem.feasible)
+        if steps.max() > MOST_STEPS and (self.sketch is None or self._outlook.predictor.kernel):
+            if steps.sum() > min(limit, _LARGEST_GRID):
                 return None
             grid = make_grid(problem.feasible, limit)
         enumeration = Enumeration(problem.feasible, grid)

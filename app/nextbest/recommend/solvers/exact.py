@@ -29,7 +29,7 @@ _RESTARTS = 20
 def solve(problem: Problem, _: NoOptions) -> Solution:
     deadline = time.monotonic() + problem.time_limit
     outlook, search = problem.objective.outlook, Search(problem)
-    found = search.solve(problem, problem.feasible.start, search.enumeration_limit // 10)
+    found = search.solve(problem, problem.feasible.start, search.enumeration_limit)
     if found.optimal:
         return found
     best, model = found.point, outlook.predictor.risk_model
@@ -37,7 +37,7 @@ def solve(problem: Problem, _: NoOptions) -> Solution:
 
     # The count of evaluations is rough, so a grid of up to twice as many gets its chance.
     affordable = min(outlook.evaluations_in(2 * problem.time_limit), _MOST_ENUMERATED)
-    is_tight = relaxation is not None and relaxation.is_tight
+    is_tight = relaxation is not None and relaxation.is_tight and relaxation.is_small
     if not is_tight and (enumeration := search.enumeration(problem, affordable)):
         best, is_proved = _enumerate(problem, enumeration, best, deadline)
     else:
@@ -75,6 +75,7 @@ class _Relaxation:
         self.is_tight = len(self._columns) == problem.feasible.size
         """Whether no indirect feature can matter, so that nothing was relaxed."""
         nodes = self._forest.nodes
+        self.is_small = len(nodes) <= _MOST_NODES
         leaves = np.where(nodes["column"] == LEAF, nodes["threshold"], np.inf)
         lowest = np.minimum.reduceat(leaves, self._forest.roots).sum() if len(nodes) else 0.0
         self._risk_bound, self._cost_bound = self._forest.constant + lowest, 0.0
@@ -89,7 +90,10 @@ class _Relaxation:
             if programme is None or self._is_closed(best):
                 break
             for_cost = problem.reaches_target(best)
-            outcome = programme.solve(deadline, problem.target if for_cost else None)
+            if for_cost:
+                outcome = programme.cheapest(problem.target, problem.score(best), deadline)
+            else:
+                outcome = programme.safest(deadline)
             if outcome.point is not None and problem.feasible.holds(outcome.point[None])[0]:
                 best = problem.best_of(np.array([best, outcome.point]))
             # An excluded plan is no better than `best`, so the bound holds up to that.
@@ -105,10 +109,11 @@ class _Relaxation:
 
     def _is_closed(self, best: Floats) -> bool:
         score = self._problem.score(best)
-        return self.bound(best) >= score - _PROOF_TOLERANCE * max(score, 1)
+        unit = score if self._problem.reaches_target(best) else 1  # Costs come in any size.
+        return self.bound(best) >= score - _PROOF_TOLERANCE * unit
 
     def _programme(self, deadline: float) -> Programme | None:
-        if len(self._forest.nodes) > _MOST_NODES:
+        if not self.is_small:
             return None
         feasible = self._problem.feasible
         columns = columns_of(self._forest, feasible, len(self._columns))
