@@ -58,8 +58,9 @@ def test_every_field_option_setting_and_warning_is_documented():
     assert undocumented("docs/api.md", words) == []
 
 
-def test_the_python_example_runs(monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_the_python_example_runs(monkeypatch, cache):
+    monkeypatch.chdir(cache)
+    (cache / "trained").symlink_to("bundled")
     (example,) = blocks("docs/api.md", "python")
     exec(example, {})
 

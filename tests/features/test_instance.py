@@ -56,5 +56,5 @@ def test_imputation_uses_and_lists_the_typical_value(model):
 
 
 def test_a_value_beyond_the_training_data_is_flagged(model):
-    (warning,) = model.predict(model.describe().example | {"age": 110}).warnings
+    (warning,) = model.predict(model.describe().example | {"age": 85}).warnings
     assert (warning.code, warning.feature) == ("outside_training_range", "age")

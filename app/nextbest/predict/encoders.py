@@ -19,6 +19,10 @@ def encoded_columns(estimator: Any, names: list[str]) -> dict[str, list[Any]]:
 
 def _encoded(part: Any, names: Sequence[str]) -> Iterator[tuple[str, list[Any]]]:
     """`names` are the columns that reach this part, which may itself see only an array."""
+    if hasattr(part, "feature_names_in_"):
+        names = _unlabelled(part.feature_names_in_, names)
+    elif getattr(part, "n_features_in_", len(names)) != len(names):
+        names = []  # It sits in a wrapper that hands it only some of the columns.
     if isinstance(part, OneHotEncoder | OrdinalEncoder | TargetEncoder):
         for name, categories in zip(names, getattr(part, "categories_", []), strict=False):
             yield name, categories.tolist()
@@ -44,5 +48,9 @@ def _names_after(step: Any, names: Sequence[str]) -> Sequence[str]:
         after = step.get_feature_names_out(getattr(step, "feature_names_in_", names))
     except (AttributeError, ValueError):
         return []
-    # A ColumnTransformer puts its transformer's label in front.
-    return [name if name in names else name.partition("__")[2] for name in after]
+    return _unlabelled(after, names)
+
+
+def _unlabelled(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """A ColumnTransformer puts its transformer's label in front of each name."""
+    return [name if name in known else name.partition("__")[2] or name for name in names]
