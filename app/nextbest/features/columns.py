@@ -3,21 +3,19 @@
 import re
 from collections import Counter
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from nextbest.arrays import Floats
 from nextbest.errors import TableError, quoted
+from nextbest.features.cells import MISSING, CellReader
 from nextbest.features.feature import FeatureSpec
-from nextbest.features.numerals import decimal_mark, is_ambiguous, plain_numeral
+from nextbest.features.numerals import decimal_mark, lead_of_the_point, plain_numeral
+from nextbest.features.table import Table
 from nextbest.features.values import folded, identity, is_numeral, tidy
 from nextbest.messages import Value
 
-_MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
-# These could well name a category, so they mean "missing" only where the values are known.
-_MISSING_IF_UNLISTED = _MISSING | {"none", "-", "."}
 _CODE = re.compile(r"0\d.*|\d{16,}")
 _FAULTS_SHOWN = 10
 
@@ -25,29 +23,31 @@ _FAULTS_SHOWN = 10
 class ColumnReader:
     """Reads the columns of one table, and gathers their faults for one message."""
 
-    def __init__(self, path: Path, cells: pd.DataFrame, separator: str) -> None:
-        self._path = path
-        self._cells = cells
-        self._separator = separator
-        self._decimal: str | None = None
+    def __init__(self, table: Table) -> None:
+        self._table, self.name = table, table.name
+        self.cells = table.whole()
         self._faults: list[tuple[int, str]] = []
+        self.settle_decimal([])
 
-    def settle_decimal(self, declared: str | None, numeric_columns: list[str]) -> None:
-        cells = set(chain.from_iterable(self._cells[numeric_columns].to_numpy()))
-        self._decimal = declared or decimal_mark(cells)
+    def settle_decimal(self, numeric_columns: list[str]) -> None:
+        table, cells = self._table, set(chain.from_iterable(self.cells[numeric_columns].to_numpy()))
+        self.decimal = table.settings.decimal or decimal_mark(lead_of_the_point(cells))
+        self._reader = CellReader(self.decimal, table.separator, f"{table.prefix}decimal")
 
     def distinct(self, name: str) -> list[Value]:
         """The column's values in sorted order, each in its most frequent spelling."""
         alike: dict[object, list[str]] = {}
-        for cell, _ in Counter(self._cells[name]).most_common():
-            if folded(cell) not in _MISSING:
-                text = (self._decimal == "," and plain_numeral(cell, ",")) or cell
+        for cell, _ in Counter(self.cells[name]).most_common():
+            if isinstance(cell, float):
+                alike.setdefault(cell, []).append(str(cell))
+            elif folded(cell) not in MISSING:
+                text = (self.decimal == "," and plain_numeral(cell, ",")) or cell
                 alike.setdefault(identity(text), []).append(text)
         values: list[Value] = []
         for key, spellings in alike.items():
             if isinstance(key, str) and key.endswith(".") and key[:-1] in alike:
                 raise TableError(
-                    f"{self._path}: column {quoted(name)} holds both {quoted(alike[key[:-1]][0])} "
+                    f"{self.name}: column {quoted(name)} holds both {quoted(alike[key[:-1]][0])} "
                     f"and {quoted(spellings[0])}; spell them alike, or clearly apart"
                 )
             values += _values_spelt(spellings)
@@ -55,7 +55,7 @@ class ColumnReader:
 
     def as_pandas_reads(self, name: str, numbers: Floats) -> dict[float, Value]:
         """For each of the numbers read from a column, what `pandas.read_csv` would make of it."""
-        counts = Counter(zip(numbers.tolist(), self._cells[name], strict=True))
+        counts = Counter(zip(numbers.tolist(), map(str, self.cells[name]), strict=True))
         cells = {n: cell for (n, cell), _ in reversed(counts.most_common()) if not np.isnan(n)}
         if all(map(is_numeral, cells.values())):
             return {number: tidy(float(cell)) for number, cell in cells.items()}
@@ -65,13 +65,13 @@ class ColumnReader:
 
     def numbers(self, name: str, feature: FeatureSpec) -> Floats:
         """The column in array form, with NaN for an empty cell."""
-        positions, cells = pd.factorize(self._cells[name].to_numpy())
+        positions, cells = pd.factorize(self.cells[name].to_numpy())
         numbers = np.full(len(cells), np.nan)
         for position, cell in enumerate(cells):
             try:
-                numbers[position] = self._number(cell, feature)
+                numbers[position] = self._reader.number(cell, feature)
             except ValueError as error:
-                row = self._cells.index[np.argmax(positions == position)]
+                row = self.cells.index[np.argmax(positions == position)]
                 self._faults.append((row, f"  row {row}, column {quoted(name)}: {error}"))
                 if len(self._faults) > _FAULTS_SHOWN:
                     self.raise_any()
@@ -82,25 +82,7 @@ class ColumnReader:
         if self._faults:
             lines = [line for _, line in sorted(self._faults)[:_FAULTS_SHOWN]]
             more = ["  and more"] if len(self._faults) > _FAULTS_SHOWN else []
-            raise TableError("\n".join([f"{self._path}:", *lines, *more]))
-
-    def _number(self, cell: str, feature: FeatureSpec) -> float:
-        if feature.is_coded and feature.choices.find(cell) is not None:
-            return feature.encode(cell)
-        if folded(cell) in _MISSING_IF_UNLISTED:
-            return np.nan
-        if self._decimal is None and is_ambiguous(cell, self._separator):
-            raise ValueError(
-                f"{quoted(cell)} may hold a decimal mark or a thousands mark; say which in the "
-                'spec, with [table] decimal = "." or ","'
-            )
-        numeral = plain_numeral(cell, self._decimal or ".")
-        if numeral is None and self._decimal and plain_numeral(cell, ",.".strip(self._decimal)):
-            raise ValueError(
-                f"{quoted(cell)} does not use the table's decimal mark, {quoted(self._decimal)} "
-                "(table.decimal)"
-            )
-        return feature.encode(numeral or cell)
+            raise TableError("\n".join([f"{self.name}:", *lines, *more]))
 
 
 def _values_spelt(spellings: list[str]) -> list[Value]:

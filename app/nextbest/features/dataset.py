@@ -1,5 +1,6 @@
 """A spec's training table as arrays."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,12 +12,12 @@ from nextbest.errors import SpecError, TableError, listed, quoted
 from nextbest.features.columns import ColumnReader
 from nextbest.features.defaults import complete
 from nextbest.features.feature import FeatureSpec
+from nextbest.features.header import require
 from nextbest.features.schema import Schema
-from nextbest.features.spec import Spec, by_key
-from nextbest.features.table import read_cells
+from nextbest.features.spec import Spec, TargetSpec, by_key
+from nextbest.features.table import Source, Table
+from nextbest.features.target import read_classes, read_labels
 from nextbest.messages import Value
-
-MAX_CLASSES = 200
 
 
 @dataclass(frozen=True)
@@ -56,22 +57,23 @@ class Dataset:
         return replace(self, rows=self.rows[keep], labels=self.labels[keep])
 
 
-def read_dataset(spec: Spec, folder: Path) -> Dataset:
-    """Read the table that the spec names, relative to `folder`."""
-    path, target = folder / spec.data, spec.target.column
-    cells, separator = read_cells(path, [target, *spec.features], spec.table.encoding)
+def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Dataset:
+    """Read `source` or else the table that the spec names, relative to `folder`."""
+    if source is None and spec.data is None:
+        raise SpecError("data: is required; it names the training table")
+    target = spec.target.column
+    reader = _reader(spec, folder / str(spec.data) if source is None else source, spec.features)
     declared = dict(spec.features)
     if spec.other_features is not None:
-        others = [name for name in cells.columns if name != target and name not in declared]
+        others = [name for name in reader.cells if name != target and name not in declared]
         declared |= dict.fromkeys(others, spec.other_features)
     if not declared:
-        raise TableError(f"{path} has no column besides the target, {quoted(target)}")
+        raise TableError(f"{reader.name} has no column besides the target, {quoted(target)}")
 
-    reader = ColumnReader(path, cells, separator)
-    reader.settle_decimal(spec.table.decimal, [n for n, f in declared.items() if not f.is_coded])
-    classes = _classes(reader, target, path)
+    reader.settle_decimal(_numeric_columns(spec.target, declared))
+    classes = read_classes(spec.target, reader)
     declared = {name: _with_values(name, f, reader) for name, f in declared.items()}
-    labels = reader.numbers(target, FeatureSpec(type="category", values=list(classes)))
+    labels = read_labels(spec.target, classes, reader)
     columns = {name: reader.numbers(name, feature) for name, feature in declared.items()}
     reader.raise_any()
 
@@ -80,7 +82,9 @@ def read_dataset(spec: Spec, folder: Path) -> Dataset:
     for name, column in columns.items():
         present = column[labelled & ~np.isnan(column)]
         if not present.size:
-            raise TableError(f"{path}: column {quoted(name)} is empty; fill it, or leave it out")
+            raise TableError(
+                f"{reader.name}: column {quoted(name)} is empty; fill it, or leave it out"
+            )
         features.append(complete(name, declared[name], present))
     return Dataset(
         schema=Schema(features),
@@ -88,36 +92,37 @@ def read_dataset(spec: Spec, folder: Path) -> Dataset:
         labels=labels[labelled].astype(np.int64),
         classes=classes,
         unlabelled=int((~labelled).sum()),
-        table_order=[name for name in cells.columns if name in declared],
+        table_order=[name for name in reader.cells if name in declared],
         spellings={
             f.name: reader.as_pandas_reads(f.name, columns[f.name]) for f in features if f.levels
         },
     )
 
 
-def read_more_rows(spec: Spec, path: Path, like: Dataset) -> Dataset:
+def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
     """Another table with the features and classes of one that is already read."""
-    target, schema = spec.target.column, like.schema
-    cells, separator = read_cells(path, [target, *schema.columns], spec.table.encoding)
-    reader = ColumnReader(path, cells, separator)
-    reader.settle_decimal(spec.table.decimal, [f.name for f in schema if not f.is_coded])
-    labels = reader.numbers(target, FeatureSpec(type="category", values=list(like.classes)))
-    rows = np.column_stack([reader.numbers(feature.name, feature) for feature in schema])
+    features = {feature.name: feature for feature in like.schema}
+    reader = _reader(spec, source, features)
+    reader.settle_decimal(_numeric_columns(spec.target, features))
+    labels = read_labels(spec.target, like.classes, reader)
+    rows = np.column_stack([reader.numbers(name, feature) for name, feature in features.items()])
     reader.raise_any()
     labelled = ~np.isnan(labels)
     if not labelled.any():
-        raise TableError(f"{path}: column {quoted(target)} is empty")
+        raise TableError(f"{reader.name}: column {quoted(spec.target.column)} is empty")
     return replace(like, rows=rows[labelled], labels=labels[labelled].astype(np.int64))
 
 
-def _classes(reader: ColumnReader, target: str, path: Path) -> list[str]:
-    classes = [str(value) for value in reader.distinct(target)]
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        raise TableError(
-            f"{path}: the target column {quoted(target)} must hold 2 to {MAX_CLASSES} classes, "
-            f"but holds {len(classes)}: {listed(classes)}"
-        )
-    return classes
+def _reader(spec: Spec, source: Source, features: Iterable[str]) -> ColumnReader:
+    wanted = [spec.target.column, *features]
+    table = Table(source, wanted, spec.table)
+    require(wanted, table.columns, table.name)
+    return ColumnReader(table)
+
+
+def _numeric_columns(target: TargetSpec, features: Mapping[str, FeatureSpec]) -> list[str]:
+    names = [name for name, feature in features.items() if not feature.is_coded]
+    return names + [target.column] * bool(target.condition)
 
 
 def _with_values(name: str, feature: FeatureSpec, reader: ColumnReader) -> FeatureSpec:

@@ -11,7 +11,7 @@ from nextbest.features.values import Choices, read_boolean, read_number, tidy
 from nextbest.messages import LARGEST_NUMBER, Amount, NotBoolean, Strict, Value
 
 SMALLEST_SIZE = 1e-30
-_Bound = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), NotBoolean]
+Bound = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), NotBoolean]
 _Size = Annotated[float, Field(ge=SMALLEST_SIZE, le=LARGEST_NUMBER), NotBoolean]
 
 
@@ -35,8 +35,8 @@ class FeatureSpec(Strict):
     role: Literal["fixed", "direct", "indirect"] = "fixed"
     label: str | None = None
     unit: str | None = None
-    min: _Bound | None = None
-    max: _Bound | None = None
+    min: Bound | None = None
+    max: Bound | None = None
     values: list[Scalar] | None = Field(None, min_length=1)
     cost_up: Amount | None = None
     cost_down: Amount | None = None

@@ -34,11 +34,14 @@ def is_ambiguous(cell: str, separator: str) -> bool:
     return differs and ("," in cell or separator == ";")
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark under which more of the cells are numbers, if there is one."""
-    lead = sum(
+def lead_of_the_point(cells: Iterable[str | float]) -> int:
+    """How many more of the cells are numbers under a decimal point than under a comma."""
+    return sum(
         (plain_numeral(cell, ".") is not None) - (plain_numeral(cell, ",") is not None)
         for cell in cells
-        if "." in cell or "," in cell
+        if isinstance(cell, str) and ("." in cell or "," in cell)
     )
+
+
+def decimal_mark(lead: int) -> str | None:
     return None if lead == 0 else "." if lead > 0 else ","

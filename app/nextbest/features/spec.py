@@ -1,14 +1,15 @@
 """model.toml: its keys, and reading it."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, model_validator
 
 from nextbest.errors import SpecError
-from nextbest.features.feature import FeatureSpec, Scalar
+from nextbest.features.feature import Bound, FeatureSpec, Scalar
+from nextbest.features.values import identity, tidy
 from nextbest.messages import Amount, Count, NotBoolean, Strict, complaints
 
 CostFunction = Literal["quadratic", "linear"]
@@ -31,6 +32,27 @@ ErrorCost = Annotated[
 class TargetSpec(Strict):
     column: str
     avoid: Scalar | None = None
+    at_most: Bound | None = None
+    at_least: Bound | None = None
+
+    @property
+    def condition(self) -> str | None:
+        """In words, if the target is whether a number lies in a range."""
+        limits = {"at least": self.at_least, "at most": self.at_most}
+        parts = [f"{words} {tidy(limit)}" for words, limit in limits.items() if limit is not None]
+        return f"{self.column} {' and '.join(parts)}" if parts else None
+
+    @property
+    def outcome(self) -> str:
+        if self.condition is None:
+            return f"{self.column} = {self.avoid}"
+        return self.condition if identity(self.avoid) == 1 else f"not {self.condition}"
+
+    @model_validator(mode="after")
+    def _leaves_a_range(self) -> Self:
+        if None not in (self.at_least, self.at_most) and (self.at_least or 0) > (self.at_most or 0):
+            raise ValueError("at_least must not be above at_most")
+        return self
 
 
 class TableSpec(Strict):
@@ -69,7 +91,7 @@ class DiagnoseSpec(Strict):
 class Spec(Strict):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)
     title: str | None = None
-    data: str
+    data: str | None = None
     table: TableSpec = TableSpec()
     target: TargetSpec
     recommend: RecommendSpec | None = None
@@ -90,17 +112,26 @@ class Spec(Strict):
         return self
 
 
-def read_spec(path: Path) -> Spec:
+def read_spec(path: Path, **recommend: str) -> Spec:
+    """Any keywords are set under [recommend]."""
     try:
-        return Spec.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise SpecError(f"cannot read the spec {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SpecError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise SpecError(f"{path} is not valid TOML: {error}") from None
+    return checked_spec(keys, str(path), **recommend)
+
+
+def checked_spec(keys: Mapping[str, Any], source: str, **recommend: str) -> Spec:
+    if recommend and isinstance(written := keys.get("recommend", {}), Mapping):
+        keys = {**keys, "recommend": {**written, **recommend}}
+    try:
+        return Spec.model_validate(keys)
     except ValidationError as error:
-        raise SpecError(f"{path}:\n{by_key(error)}") from None
+        raise SpecError(f"{source}:\n{by_key(error)}") from None
 
 
 def by_key(error: ValidationError, under: Sequence[str] = ()) -> str:

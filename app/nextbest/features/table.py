@@ -1,102 +1,77 @@
-"""Reading a delimited text file into cells. The spec's column names say where the header is."""
+"""A user's table: its named columns, and its rows of cells."""
 
-import csv
-import io
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
-from nextbest.errors import TableError, listed, quoted, suggestion
-from nextbest.features.values import folded
+from nextbest.errors import TableError, quoted
+from nextbest.features import sheets
+from nextbest.features.header import column_names
+from nextbest.features.sheets import Cell
+from nextbest.features.spec import TableSpec
 
-_SEPARATORS = ",;\t|"
-_ROWS_ABOVE_HEADER = 50
+Source = Path | pd.DataFrame
+IN_THE_SPEC = "[table] "
+AS_A_FLAG = "--"
 
 
-def read_cells(path: Path, wanted: Sequence[str], encoding: str) -> tuple[pd.DataFrame, str]:
-    """The table's cells as text, indexed by row as a spreadsheet counts them, and its separator.
+class Row(NamedTuple):
+    number: int
+    """As a spreadsheet counts."""
+    cells: list[Cell]
+    """One for each of the table's columns."""
+    fault: str | None
+    """Why the cells may not be under the right columns."""
 
-    The wanted columns are there under exactly those names, however the file spells them.
+
+class Table:
+    """The wanted columns that it has go by exactly those names, however the file spells them.
+
+    `prefix` is how messages lead up to the name of one of the `settings`.
     """
-    text = _read_text(path, encoding)
-    separator, above, header = _find_header(text, wanted)
-    names = _column_names(header, wanted, path)
-    try:
-        records = list(_records(text, separator))
-    except csv.Error as error:
-        raise TableError(f"{path} is not a readable table: {error}") from None
-    rows = {}
-    for number, cells in enumerate(records[above + 1 :], start=above + 2):
-        if not any(cells):
-            continue
-        if len(cells) < len(names) or any(cells[len(names) :]):
-            raise TableError(
-                f"{path}, row {number}: has {len(cells)} cells where the header has {len(names)}; "
-                f"look for a stray or missing {quoted(separator)} or quotation mark"
-            )
-        rows[number] = cells[: len(names)]
-    if not rows:
-        raise TableError(f"{path} has no rows below its header")
-    table = pd.DataFrame(list(rows.values()), index=list(rows), columns=names, dtype=object)
-    return table.loc[:, table.columns != ""], separator
 
+    def __init__(
+        self, source: Source, wanted: Sequence[str], settings: TableSpec, prefix: str = IN_THE_SPEC
+    ) -> None:
+        self.settings, self.prefix = settings, prefix
+        if isinstance(source, Path):
+            self.name = str(source)
+            self._sheet = sheets.from_file(source, wanted, settings.encoding, f"{prefix}encoding")
+        else:
+            self.name, self._sheet = "the DataFrame", sheets.from_frame(source)
+        self.separator = self._sheet.separator
+        self.columns = column_names(self._sheet.header, wanted, self.name)
+        """A column without a name has an empty one."""
 
-def _read_text(path: Path, encoding: str) -> str:
-    try:
-        return path.read_text(encoding=encoding).removeprefix("\ufeff")
-    except OSError as error:
-        raise TableError(f"data: cannot read {path}: {error.strerror}") from None
-    except LookupError:
-        raise TableError(f"table.encoding: {quoted(encoding)} is not a text encoding") from None
-    except UnicodeError:
-        raise TableError(
-            f"{path} is not {encoding} text; save it as CSV in UTF-8, or name its encoding in the "
-            'spec: [table] encoding = "cp1252", say, or "utf-16"'
-        ) from None
+    def rows(self) -> Iterator[Row]:
+        """Read afresh at each call. A file's empty rows are left out; a DataFrame has none."""
+        width = len(self.columns)
+        for number, cells in enumerate(self._sheet.rows(), self._sheet.first_row):
+            if not any(cells) and self._sheet.first_row > 1:
+                continue
+            fault = None
+            if len(cells) < width or any(cells[width:]):
+                fault = self._misfit(len(cells))
+            yield Row(number, (cells + [""] * width)[:width], fault)
 
+    def whole(self) -> pd.DataFrame:
+        """The named columns, indexed by row number."""
+        rows = {}
+        for row in self.rows():
+            if row.fault:
+                raise TableError(f"{self.name}, row {row.number}: {row.fault}")
+            rows[row.number] = row.cells
+        if not rows:
+            raise TableError(f"{self.name} has no rows below its header")
+        cells = pd.DataFrame(list(rows.values()), list(rows), self.columns, dtype=object)
+        return cells.loc[:, cells.columns != ""]
 
-def _records(text: str, separator: str) -> Iterator[list[str]]:
-    # Not pandas.read_csv: it pads a short row, which would pass shifted cells off as empty ones.
-    for record in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True):
-        yield [cell.strip() for cell in record]
-
-
-def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The separator and the row under which most of the wanted names appear."""
-    names = {_name_key(name) for name in wanted}
-    candidates = []
-    for separator in _SEPARATORS:
-        # Under a wrong separator, quotation marks and long rows may not parse.
-        with suppress(csv.Error):
-            for above, cells in enumerate(islice(_records(text, separator), _ROWS_ABOVE_HEADER)):
-                candidates.append((separator, above, cells))
-    return max(
-        candidates,
-        key=lambda c: (len(names.intersection(map(_name_key, c[2]))), sum(map(bool, c[2])) > 1),
-        default=(",", 0, []),
-    )
-
-
-def _column_names(header: list[str], wanted: Sequence[str], path: Path) -> list[str]:
-    names = list(header)
-    while names and not names[-1]:
-        names.pop()
-    if not names:
-        raise TableError(f"{path} is empty")
-    exact = set(names).intersection(wanted)
-    spelling = {_name_key(name): name for name in wanted if name not in exact}
-    names = [name if name in exact else spelling.get(_name_key(name), name) for name in names]
-    counts = Counter(names)
-    if missing := [name for name in wanted if name not in counts]:
-        raise TableError(f"{path} has no column {listed(missing)}; {suggestion(missing[0], names)}")
-    if repeated := [name for name, count in counts.items() if name and count > 1]:
-        raise TableError(f"{path} has more than one column {listed(repeated)}; rename or drop one")
-    return names
-
-
-def _name_key(name: str) -> str:
-    return folded(name.replace("_", " "))
+    def _misfit(self, count: int) -> str:
+        if not self.separator:
+            return "has a cell beyond the header's last column; name that column, or clear the cell"
+        return (
+            f"has {count} cells where the header has {len(self.columns)}; look for a stray or "
+            f"missing {quoted(self.separator)} or quotation mark"
+        )

@@ -75,7 +75,7 @@ def _recommender(
         typicality=Typicality(**parts["typicality"]),
         heading=_heading(manifest)
         | {
-            "outcome": spec.title or f"{spec.target.column} = {spec.target.avoid}",
+            "outcome": spec.title or spec.target.outcome,
             "interpretation": spec.recommend.interpretation,
         },
     )

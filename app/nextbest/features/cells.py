@@ -1,0 +1,44 @@
+"""Reading one cell of a table as a feature's value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextbest.errors import quoted
+from nextbest.features.feature import FeatureSpec
+from nextbest.features.numerals import is_ambiguous, plain_numeral
+from nextbest.features.values import folded
+
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+MISSING_IF_UNLISTED = MISSING | {"none", "-", "."}
+"""The others could well name a category, so they mean "missing" only where the values are known."""
+
+
+@dataclass(frozen=True)
+class CellReader:
+    decimal: str | None
+    """None if neither the user nor the table's cells settle it."""
+    separator: str
+    setting: str
+    """Where the user can name the decimal mark."""
+
+    def number(self, cell: str | float, feature: FeatureSpec) -> float:
+        """The array form, or NaN if it is missing. Raises ValueError with a sentence's end."""
+        if isinstance(cell, float):
+            return feature.encode(cell)
+        if feature.is_coded and feature.choices.find(cell) is not None:
+            return feature.encode(cell)
+        if folded(cell) in MISSING_IF_UNLISTED:
+            return np.nan
+        if self.decimal is None and is_ambiguous(cell, self.separator):
+            raise ValueError(
+                f"{quoted(cell)} may hold a decimal mark or a thousands mark; say which mark is "
+                f'the decimal one with {self.setting}: "." or ","'
+            )
+        numeral = plain_numeral(cell, self.decimal or ".")
+        if numeral is None and self.decimal and plain_numeral(cell, ",.".strip(self.decimal)):
+            raise ValueError(
+                f"{quoted(cell)} does not use the table's decimal mark, {quoted(self.decimal)} "
+                f"({self.setting})"
+            )
+        return feature.encode(numeral or cell)
