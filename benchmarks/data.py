@@ -13,6 +13,7 @@ from sklearn.datasets import load_digits, make_classification
 from nextbest import Model
 from nextbest.features.dataset import Dataset, read_dataset, read_more_rows
 from nextbest.features.spec import Spec, read_spec
+from nextbest.models.sources import Sources
 from nextbest.models.training import fit
 from nextbest.resources import shipped
 
@@ -41,7 +42,7 @@ class Split:
             return training, read_more_rows(spec, Path(home, "test.csv"), training)
 
     def fit(self) -> Model:
-        return fit(*self.parsed(), Path(), lambda _: None)
+        return fit(*self.parsed(), Sources(), lambda _: None)
 
     def with_settings(self, table: str, **settings: object) -> "Split":
         return replace(self, spec=self.spec | {table: self.spec[table] | settings})

@@ -14,7 +14,7 @@ def test_the_public_names():
         *("train", "load", "Model", "ModelInfo"),
         *("PredictRequest", "Prediction", "RecommendRequest", "Plan", "DiagnoseRequest", "Step"),
         *("NextbestError", "SpecError", "TableError", "ModelFolderError", "RequestError"),
-        *("FrontierRequest", "Frontier"),
+        *("FrontierRequest", "Frontier", "BatchRequest", "Batch"),
         *("UnknownModelError", "ModelChangedError"),
     }
 

@@ -4,8 +4,9 @@ The names in `__all__` are the public interface. The subpackages are internal.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from nextbest.diagnose.request import DiagnoseRequest
 from nextbest.diagnose.step import Step
@@ -18,15 +19,22 @@ from nextbest.errors import (
     TableError,
     UnknownModelError,
 )
-from nextbest.features.spec import read_spec as _read_spec
 from nextbest.models.description import ModelInfo
 from nextbest.models.folder import check_writable as _check_writable
 from nextbest.models.model import Model, load
 from nextbest.predict.predictor import Prediction, PredictRequest
+from nextbest.recommend.batch import Batch, BatchRequest
 from nextbest.recommend.plan import Frontier, Plan
 from nextbest.recommend.request import FrontierRequest, RecommendRequest
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_File = str | os.PathLike[str]
+
 __all__ = [
+    "Batch",
+    "BatchRequest",
     "DiagnoseRequest",
     "Frontier",
     "FrontierRequest",
@@ -50,20 +58,26 @@ __all__ = [
 
 
 def train(
-    spec: str | os.PathLike[str],
-    out: str | os.PathLike[str] | None = None,
+    spec: "_File | Mapping[str, Any]",
+    out: _File | None = None,
     *,
+    data: "pd.DataFrame | _File | None" = None,
+    estimator: Any = None,
+    held_out: "pd.DataFrame | _File | None" = None,
     progress: Callable[[str], None] | None = None,
 ) -> Model:
-    """Train the model that a model.toml describes, and save it if `out` names a folder.
+    """Train the model that a model.toml, or a dict of its keys, describes.
 
-    `progress` is called with a line of text at each stage.
+    `data`, a fitted `estimator` and its `held_out` rows take the place of the files that the spec
+    names. The model is saved if `out` names a folder. `progress` gets a line of text at each stage.
     """
-    from nextbest.models import training  # Serving starts sooner without scikit-learn and pandas.
+    # Serving starts sooner without scikit-learn and pandas.
+    from nextbest.models import sources, training
 
     if out is not None:
         _check_writable(Path(out))
-    model = training.train(_read_spec(Path(spec)), Path(spec).parent, progress or (lambda _: None))
+    settings, found = sources.gather(spec, data, estimator, held_out)
+    model = training.train(settings, found, progress or (lambda _: None))
     if out is not None:
         model.save(out)
     return model

@@ -51,7 +51,8 @@ class Fault:
     @classmethod
     def at(cls, *path: object, detail: str) -> "Fault":
         parts = (str(part).replace("~", "~0").replace("/", "~1") for part in path)
-        return cls("".join(f"/{part}" for part in parts), detail)
+        pointer = "".join(f"/{part}" for part in parts)
+        return cls(pointer.encode(errors="backslashreplace").decode(), detail)
 
 
 class RequestError(NextbestError):

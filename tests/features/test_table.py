@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import nextbest
@@ -70,6 +71,7 @@ def test_empty_cells_are_imputed_and_counted(tmp_path, table):
         ("x,y\n1,\u00e9\n2,e\u0301\n", "but holds 1"),
         ("x,y\n,a\n,b\n", "column 'x' is empty"),
         ("x,y\n", "no rows"),
+        ('x,y\n1,a\n2,"b\n3,a\n', "stray quotation mark"),
         ("", "is empty"),
         ("x,y\n1,é\n2,b\n".encode("cp1252"), r"\[table\] encoding"),
     ],
@@ -91,3 +93,50 @@ def test_codes_that_look_like_one_number_stay_apart(train):
     spec = SMALL | {"features": {"x": {"type": "category"}}}
     info = train(spec, "x,y\n" + "".join(f"{code},{code}\n" for code in codes)).describe()
     assert info.classes == info.features[0].values == codes
+
+
+def as_workbook(table, path):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"Notes": ["from the ward"]}).to_excel(book, sheet_name="read me")
+        table.rename(columns=str.title).to_excel(book, startrow=3, index=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("t.xlsx", as_workbook),
+        ("t.parquet", lambda t, path: t.set_axis(t.index * 3).to_parquet(path)),
+        ("t.parquet", lambda t, path: t.astype({"fibre": "float32"}).to_parquet(path)),
+        (
+            "t.parquet",
+            lambda t, path: t.convert_dtypes().astype({"diet": "category"}).to_parquet(path),
+        ),
+    ],
+)
+def test_parquet_xlsx_and_dataframes_give_the_same_model(tmp_path, table, name, save):
+    spec = write_spec(tmp_path, cohort_spec(), table)
+    save(table, tmp_path / name)
+    versions = {nextbest.train(spec, data=data).version for data in (None, table, tmp_path / name)}
+    assert len(versions) == 1
+
+
+def test_a_workbooks_numbers_owe_nothing_to_a_decimal_mark(tmp_path):
+    pd.DataFrame({"x": [1.234, "2,5"], "y": ["a", "b"]}).to_excel(tmp_path / "t.xlsx")
+    (x,) = nextbest.train(SMALL | {"name": "t"}, data=tmp_path / "t.xlsx").describe().features
+    assert (x.training_min, x.training_max) == (1.234, 2.5)
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.xls"])
+def test_a_file_that_is_not_what_its_name_says_gets_a_message(tmp_path, name):
+    (tmp_path / name).write_text("x,y\n1,a\n2,b\n")
+    with pytest.raises(nextbest.TableError, match=name):
+        nextbest.train(SMALL | {"name": "t"}, data=tmp_path / name)
+
+
+def test_a_number_is_cut_into_a_target(train):
+    text = "x;y\n1;0,5\n2;7\n3;?\n4;7,5\n5;9\n"
+    target = {"column": "y", "at_least": 7, "at_most": 7.5}
+    facts = train(SMALL | {"target": target}, text).describe().training
+    assert (facts.class_counts, facts.rows_without_target) == ({"false": 2, "true": 2}, 1)
+    with pytest.raises(nextbest.TableError, match="'y at most 9' must hold for some rows"):
+        train(SMALL | {"target": {"column": "y", "at_most": 9}}, text)

@@ -107,7 +107,9 @@ def test_categorical_splits_are_never_misread(adopt, table, kind):
     table = table.replace({"y": {"c": "a"}})
     rows = table.drop(columns="y")
     estimator = kind(categorical_features=["code"], max_depth=4, random_state=0).fit(rows, table.y)
-    assert_agrees(adopt(estimator, table), estimator, rows[:30])
+    model = adopt(estimator, table)
+    assert model.describe().recommend.path == "compiled"
+    assert_agrees(model, estimator, rows)
 
 
 class Hedged(DecisionTreeClassifier):

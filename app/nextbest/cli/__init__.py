@@ -7,6 +7,8 @@ import typer
 from nextbest.cli.console import say
 from nextbest.cli.diagnose import diagnose
 from nextbest.cli.evaluate import evaluate
+from nextbest.cli.init import init
+from nextbest.cli.recommend import recommend
 from nextbest.cli.serve import serve
 from nextbest.cli.train import train
 from nextbest.errors import NextbestError
@@ -18,7 +20,7 @@ app = typer.Typer(
     # A traceback that shows local variables would show patients' values.
     pretty_exceptions_enable=False,
 )
-for command in (train, evaluate, serve, diagnose):
+for command in (init, train, evaluate, serve, recommend, diagnose):
     app.command()(command)
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 from rich.table import Table
 
 
@@ -39,6 +40,23 @@ def showing_progress() -> Iterator[Callable[[str], None]]:
     """Prints each stage as it starts, above a spinner if this is a terminal."""
     with _remarks.status("Working"):
         yield say
+
+
+@contextmanager
+def counting_rows() -> Iterator[Callable[[int, int], None]]:
+    """A bar in a terminal, and elsewhere a line for each twentieth of the rows."""
+    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=_remarks, disable=not _remarks.is_terminal) as bar:
+        task, shown = bar.add_task("", total=None), -1
+
+        def advance(done: int, total: int) -> None:
+            nonlocal shown
+            bar.update(task, completed=done, total=total)
+            if bar.disable and 20 * done // total > shown:
+                shown = 20 * done // total
+                say(f"{done:,} of {total:,} rows")
+
+        yield advance
 
 
 def _harmless(text: str) -> str:

@@ -13,6 +13,7 @@ from nextbest.features.dataset import Dataset
 from nextbest.features.spec import Spec
 from nextbest.models.model import Model
 from nextbest.models.scores import risk_quality
+from nextbest.models.sources import Sources
 from nextbest.models.training import fit
 from nextbest.predict.judge import JUDGE_LEAF, fit_judge
 from nextbest.predict.predictor import Predictor
@@ -53,7 +54,7 @@ def evaluate_advice(
     jobs: int = -1,
 ) -> AdviceEvaluation:
     training, held_out = halves
-    model = fit(spec.model_copy(update={"diagnose": None}), training, home, progress)
+    model = fit(spec.model_copy(update={"diagnose": None}), training, Sources(home), progress)
     recommender = model._engines.recommender
     assert recommender
     predictor = recommender.predictor

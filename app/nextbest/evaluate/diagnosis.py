@@ -1,7 +1,6 @@
 """Accuracy against tests and money, along a sweep of the error cost."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from nextbest.evaluate.baselines import Baselines
 from nextbest.evaluate.interviews import Outcomes, interview
 from nextbest.features.dataset import Dataset
 from nextbest.features.spec import Spec
+from nextbest.models.sources import Sources
 from nextbest.models.training import fit
 
 Method = Literal["auto", "ifco", "tree", "forest"]
@@ -73,7 +73,7 @@ def calibration_error(confidence: Floats, is_right: Bools) -> float:
 def _one_split(
     spec: Spec, training: Dataset, held_out: Dataset, error_costs: Sequence[float]
 ) -> dict[_Key, Outcomes]:
-    interviewer = fit(spec, training, Path(), lambda _: None)._engines.interviewer
+    interviewer = fit(spec, training, Sources(), lambda _: None)._engines.interviewer
     assert interviewer
     matrix = interviewer.error_cost
     mistakes = ~np.eye(len(matrix), dtype=bool)

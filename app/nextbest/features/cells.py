@@ -1,6 +1,8 @@
 """Reading one cell of a table as a feature's value."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,10 +24,16 @@ class CellReader:
     setting: str
     """Where the user can name the decimal mark."""
 
+    @cached_property
+    def _plain(self) -> re.Pattern[str]:
+        return re.compile(r"-?\d{1,15}(\.\d+)?" if self.decimal == "." else r"-?\d{1,15}", re.ASCII)
+
     def number(self, cell: str | float, feature: FeatureSpec) -> float:
         """The array form, or NaN if it is missing. Raises ValueError with a sentence's end."""
         if isinstance(cell, float):
             return feature.encode(cell)
+        if feature.is_numeric and self._plain.fullmatch(cell):  # Most cells, so they skip the rest.
+            return feature.encode(float(cell))
         if feature.is_coded and feature.choices.find(cell) is not None:
             return feature.encode(cell)
         if folded(cell) in MISSING_IF_UNLISTED:

@@ -22,6 +22,7 @@ Cell = str | float
 
 _SEPARATORS = ",;\t|"
 _CELLS_AT_ONCE = 50_000
+_SPARE_CELLS = 200
 _AS_TEXT = {
     "header": None,
     "dtype": object,
@@ -70,22 +71,21 @@ class _DelimitedText:
         )
         lines_above = above + sum(cell.count("\n") for row in top[:above] for cell in row)
         header: list[Cell] = [cell.strip() for cell in top[above]]
+        width = 1 + max((at for at, cell in enumerate(header) if cell), default=0)
         return Sheet(
-            header, above + 2, lambda: self._rows(separator, lines_above, len(header)), separator
+            header, above + 2, lambda: self._rows(separator, lines_above, width), separator
         )
 
     def _top(self, separator: str) -> list[list[str]]:
         with self._opened() as file:
-            width = 1 + sum(file.readline().count(separator) for _ in range(ROWS_SEARCHED))
-            file.seek(0)
-            widest = 1 + max(file.readline().count(separator) for _ in range(ROWS_SEARCHED))
-            # A cell that holds a line break spreads its row over several lines.
-            names = range(min(width, widest + 200))
-            file.seek(0)
-            # Under a wrong separator, quotation marks may not parse.
-            with suppress(pd.errors.ParserError):
-                top = pd.read_csv(file, sep=separator, names=names, nrows=ROWS_SEARCHED, **_AS_TEXT)
-                return list(top.to_numpy().tolist())
+            widest = max(file.readline().count(separator) for _ in range(ROWS_SEARCHED))
+            names = range(widest + _SPARE_CELLS)
+            # A quotation mark may fail to parse, under a wrong separator or below the header.
+            for count in (ROWS_SEARCHED, 10, 3, 1):
+                file.seek(0)
+                with suppress(pd.errors.ParserError):
+                    top = pd.read_csv(file, sep=separator, names=names, nrows=count, **_AS_TEXT)
+                    return list(top.to_numpy().tolist())
         return []
 
     def _rows(self, separator: str, lines_above: int, width: int) -> Iterator[list[Cell]]:
@@ -97,8 +97,8 @@ class _DelimitedText:
                 file,
                 sep=separator,
                 engine="python",
-                names=range(width + 8),
-                chunksize=1 + _CELLS_AT_ONCE // width,
+                names=range(width + _SPARE_CELLS),
+                chunksize=1 + _CELLS_AT_ONCE // (width + _SPARE_CELLS),
                 **_AS_TEXT,
             )
             rows = (row for block in blocks for row in block.to_numpy().tolist())

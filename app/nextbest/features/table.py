@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from nextbest.features.header import column_names
 from nextbest.features.sheets import Cell
 from nextbest.features.spec import TableSpec
 
-Source = Path | pd.DataFrame
+Source: TypeAlias = Path | pd.DataFrame
 IN_THE_SPEC = "[table] "
 AS_A_FLAG = "--"
 

@@ -20,14 +20,16 @@ def train_bundled(cache: Path, progress: Callable[[str], None]) -> Path:
     for spec in sorted(shipped("models").glob("*/model.toml")):
         out, stamp = home / spec.parent.name, _fingerprint(spec.parent)
         if not _is_current(out, stamp):
-            from nextbest.models.training import train  # Slow to import, and seldom needed.
+            # Slow to import, and seldom needed.
+            from nextbest.models.sources import Sources
+            from nextbest.models.training import train
 
-            progress(f"Training the bundled model {spec.parent.name} into {out}")
+            progress(f"Training the bundled model in {spec.parent} into {out}")
             # This folder is ours, so even one that no longer reads as a model may be cleared.
             with suppress(OSError):
                 (out / _STAMP).unlink(missing_ok=True)
                 (out / folder.MANIFEST).unlink(missing_ok=True)
-            train(read_spec(spec), spec.parent, progress).save(out)
+            train(read_spec(spec), Sources(spec.parent), progress).save(out)
             (out / _STAMP).write_text(stamp)
     return home
 
@@ -42,6 +44,6 @@ def _is_current(out: Path, stamp: str) -> bool:
 
 def _fingerprint(source: Path) -> str:
     """Covers the code too, so that an upgrade retrains."""
-    code = sorted(Path(nextbest.resources.__file__).parent.glob("*/*.py"))
+    code = sorted(Path(nextbest.resources.__file__).parent.rglob("*.py"))
     files = [source / "model.toml", source / "data.csv", *code]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -16,8 +16,7 @@ from nextbest.features.typicality import Typicality
 from nextbest.features.values import Choices
 from nextbest.messages import Faults
 from nextbest.models.manifest import Manifest
-from nextbest.predict.estimator import BatchedEstimator
-from nextbest.predict.forest import Forest
+from nextbest.predict import stored
 from nextbest.predict.kernel import KernelRegression
 from nextbest.predict.predictor import Predictor
 from nextbest.recommend.cross_check import CrossCheck
@@ -67,9 +66,7 @@ def _recommender(
     predictor = Predictor(
         schema=schema,
         classes=manifest.classes,
-        risk_model=Forest.from_part(parts["forest"], schema, len(manifest.classes))
-        if "forest" in parts
-        else BatchedEstimator.from_part(parts["estimator"]),
+        risk_model=stored.from_parts(parts, schema, len(manifest.classes)),
         avoid=Choices(manifest.classes).position(spec.target.avoid),
         kernel=KernelRegression.from_part(parts["kernel"], schema) if "kernel" in parts else None,
         typicality=Typicality(**parts["typicality"]),

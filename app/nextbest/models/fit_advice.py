@@ -1,7 +1,6 @@
 """Fitting the parts that /recommend and /predict need."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
@@ -13,11 +12,13 @@ from nextbest.features.typicality import Typicality
 from nextbest.features.values import Choices
 from nextbest.models.manifest import CrossCheckQuality, IndirectQuality, Quality
 from nextbest.models.scores import risk_quality
-from nextbest.predict.adopt import adopt, read_estimator
+from nextbest.models.sources import Sources
+from nextbest.predict import stored
 from nextbest.predict.fit_forest import fit_forest
 from nextbest.predict.fit_kernel import fit_kernel
 from nextbest.predict.forest import Forest
 from nextbest.predict.kernel import KernelRegression
+from nextbest.predict.own.adopt import adopt, read_estimator
 from nextbest.predict.predictor import Predictor
 from nextbest.predict.risk_model import RiskModel
 from nextbest.recommend.cross_fitting import cross_fit
@@ -43,18 +44,20 @@ class AdviceFitter:
         except ValueError as error:
             raise SpecError(f"target.avoid: {error}") from None
 
-    def parts(self, home: Path) -> dict[str, Part]:
+    def parts(self, sources: Sources) -> dict[str, Part]:
         settings, data = self._settings, self._data
         unseen: Dataset | None = data
         if settings.estimator is None:
             risk_model: RiskModel = self._forest()
         else:
-            risk_model = adopt(read_estimator(home / settings.estimator), data, self._progress)
-            unseen = self._held_out(home, risk_model)
+            estimator = sources.estimator
+            if estimator is None:
+                estimator = read_estimator(sources.home / settings.estimator)
+            risk_model = adopt(estimator, data, self._progress)
+            unseen = self._held_out(sources, risk_model)
         kernel, rows = self._kernel(), data.imputed_rows()
         ordered = np.flatnonzero([feature.type != "category" for feature in data.schema])
-        parts = {
-            "forest" if isinstance(risk_model, Forest) else "estimator": risk_model.to_part(),
+        parts = stored.to_parts(risk_model) | {
             "levers": {"spreads": rows.std(axis=0)},
             "typicality": Typicality.fit(rows, ordered).to_part(),
         }
@@ -76,10 +79,13 @@ class AdviceFitter:
             self._progress(f"Out-of-bag AUC: {self._quality.risk.auc:.3f}")
         return fitted.forest
 
-    def _held_out(self, home: Path, risk_model: RiskModel) -> Dataset | None:
+    def _held_out(self, sources: Sources, risk_model: RiskModel) -> Dataset | None:
         if self._settings.held_out is None:
             return None
-        rows = read_more_rows(self._spec, home / self._settings.held_out, self._data)
+        source = sources.held_out
+        if source is None:
+            source = sources.home / self._settings.held_out
+        rows = read_more_rows(self._spec, source, self._data)
         risks = risk_model.probabilities(rows.imputed_rows())[:, self._avoid]
         self._quality.risk = risk_quality(rows.labels == self._avoid, risks)
         return rows

@@ -7,9 +7,7 @@ step. So a reader, or a crash, meets the old model or the new one, and never a m
 import hashlib
 import io
 import json
-import os
 import re
-import secrets
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -21,10 +19,11 @@ from pydantic import ValidationError
 from nextbest.arrays import Part
 from nextbest.errors import ModelFolderError
 from nextbest.features.spec import by_key
+from nextbest.files import PARTIAL, write_whole
 from nextbest.models.manifest import FORMAT_VERSION, Manifest, version_of
 
 MANIFEST = "manifest.json"
-_OUR_FILES = re.compile(r"[a-z_]+-[0-9a-f]{16}\.joblib|\.partial-[0-9a-f]{16}")
+_OUR_FILES = re.compile(rf"[a-z_]+-[0-9a-f]{{16}}\.joblib|{PARTIAL}")
 
 
 def pack(part: Part) -> bytes:
@@ -62,8 +61,8 @@ def write(folder: Path, manifest: Manifest, parts: Mapping[str, bytes]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         earlier = {path.name for path in folder.iterdir() if _OUR_FILES.fullmatch(path.name)}
         for name, packed in files.items():
-            _write_whole(folder / name, packed)
-        _write_whole(folder / MANIFEST, json.dumps(manifest.to_document(), indent=1).encode())
+            write_whole(folder / name, packed)
+        write_whole(folder / MANIFEST, json.dumps(manifest.to_document(), indent=1).encode())
         for name in earlier - files.keys():
             (folder / name).unlink(missing_ok=True)
     except OSError as error:
@@ -131,15 +130,3 @@ def _checked_manifest(document: dict[str, Any], folder: Path) -> Manifest:
 
 def _file_name(part: str, digest: str) -> str:
     return f"{part}-{digest[:16]}.joblib"
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".partial-{secrets.token_hex(8)}")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

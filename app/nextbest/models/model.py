@@ -1,21 +1,29 @@
 """A trained model, and the questions that it answers."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from nextbest.diagnose.request import DiagnoseRequest
 from nextbest.diagnose.step import Step
 from nextbest.errors import Fault, ModelChangedError, RequestError, UnknownModelError, quoted
 from nextbest.messages import Faults, Request
-from nextbest.models import folder, probes
+from nextbest.models import folder, frames, probes
 from nextbest.models.description import ModelInfo, describe
 from nextbest.models.engines import Engines
 from nextbest.models.manifest import Manifest
 from nextbest.predict.predictor import Prediction, PredictRequest
+from nextbest.recommend.batch import Batch, BatchRequest
 from nextbest.recommend.plan import Frontier, Plan
-from nextbest.recommend.request import FrontierRequest, RecommendRequest
+from nextbest.recommend.recommender import Recommender
+from nextbest.recommend.request import BudgetedSettings, FrontierRequest, RecommendRequest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Person: TypeAlias = "Mapping[str, Any] | pd.Series | pd.DataFrame"
+_People: TypeAlias = "Sequence[Mapping[str, Any]] | pd.DataFrame"
 
 _Request = TypeVar("_Request", bound=Request)
 _Engine = TypeVar("_Engine")
@@ -25,6 +33,7 @@ class Model:
     """Made by `nextbest.train` or `nextbest.load`. Immutable, and safe to share between threads.
 
     Each question takes the fields of its HTTP request as keywords, or the request object itself.
+    A person is a dict, a pandas Series, or a DataFrame of one row.
     """
 
     def __init__(self, manifest: Manifest, parts: Mapping[str, bytes]) -> None:
@@ -57,29 +66,43 @@ class Model:
         folder.write(Path(path), self._manifest, self._parts)
 
     def predict(
-        self, instance: Mapping[str, Any] | PredictRequest | None = None, /, **fields: Any
+        self, instance: "_Person | PredictRequest | None" = None, /, **fields: Any
     ) -> Prediction:
         """The person's risk, and the probability of each class."""
-        recommender = self._serving(self._engines.recommender, "recommend")
         request, faults = self._parse(PredictRequest, "instance", instance, fields)
-        return recommender.predictor.predict(request, faults)
+        return recommender_of(self).predictor.predict(request, faults)
 
     def recommend(
-        self, instance: Mapping[str, Any] | RecommendRequest | None = None, /, **fields: Any
+        self, instance: "_Person | RecommendRequest | None" = None, /, **fields: Any
     ) -> Plan:
         """The changes that lower the person's predicted risk most within the budget."""
-        recommender = self._serving(self._engines.recommender, "recommend")
+        recommender = recommender_of(self)
         return recommender.recommend(*self._parse(RecommendRequest, "instance", instance, fields))
 
     def frontier(
-        self, instance: Mapping[str, Any] | FrontierRequest | None = None, /, **fields: Any
+        self, instance: "_Person | FrontierRequest | None" = None, /, **fields: Any
     ) -> Frontier:
         """A plan for each of `budgets`. The risk never rises with the budget."""
-        recommender = self._serving(self._engines.recommender, "recommend")
+        recommender = recommender_of(self)
         return recommender.frontier(*self._parse(FrontierRequest, "instance", instance, fields))
 
+    def recommend_batch(
+        self, instances: "_People | BatchRequest | None" = None, /, **fields: Any
+    ) -> Batch:
+        """A plan, or its faults, for each of up to 1,000 people."""
+        if frames.is_frame(instances):
+            instances = frames.as_records(instances)
+        request, faults = self._parse(BatchRequest, "instances", instances, fields)
+        return recommender_of(self).batch(request, faults)
+
+    def recommend_table(self, people: "pd.DataFrame", /, **fields: Any) -> "pd.DataFrame":
+        """A line for each row, with its index and other columns, as `nextbest recommend` writes."""
+        from nextbest.models.tables import advise_frame  # Serving starts sooner without pandas.
+
+        return advise_frame(recommender_of(self), plan_settings(self, fields), people)
+
     def diagnose(
-        self, observed: Mapping[str, Any] | DiagnoseRequest | None = None, /, **fields: Any
+        self, observed: "_Person | DiagnoseRequest | None" = None, /, **fields: Any
     ) -> Step:
         """The next test that is worth its price, or the final class."""
         interviewer = self._serving(self._engines.interviewer, "diagnose")
@@ -98,6 +121,8 @@ class Model:
             fields = {name: getattr(first, name) for name in first.model_fields_set} | fields
         elif first is not None:
             fields = {first_field: first} | fields
+        if first_field in fields:
+            fields[first_field] = frames.as_values(fields[first_field], first_field)
         faults = Faults()
         request = faults.parse(kind, fields)
         if request.model not in (None, self.name):
@@ -108,6 +133,17 @@ class Model:
                 f"{quoted(request.model_version)}; start again with the new version"
             )
         return request, faults
+
+
+def recommender_of(model: Model) -> Recommender:
+    return model._serving(model._engines.recommender, "recommend")
+
+
+def plan_settings(model: Model, fields: dict[str, Any]) -> BudgetedSettings:
+    """The fields of /recommend, but for the person, checked once for a whole table."""
+    settings, faults = model._parse(BudgetedSettings, "", None, fields)
+    recommender_of(model).check(settings, faults)
+    return settings
 
 
 def load(path: str | os.PathLike[str]) -> Model:

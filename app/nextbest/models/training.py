@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 
@@ -26,25 +25,25 @@ from nextbest.models.manifest import (
     version_of,
 )
 from nextbest.models.model import Model
+from nextbest.models.sources import Sources
 
 Progress = Callable[[str], None]
 _LIBRARIES = ("nextbest", "scikit-learn", "numpy", "joblib")
 
 
-def train(spec: Spec, home: Path, progress: Progress) -> Model:
-    """`home` is the folder that the spec's paths are relative to."""
-    progress(f"Reading {home / spec.data}")
-    return fit(spec, read_dataset(spec, home), home, progress)
+def train(spec: Spec, sources: Sources, progress: Progress) -> Model:
+    progress("Reading the table")
+    return fit(spec, read_dataset(spec, sources.home, sources.data), sources, progress)
 
 
-def fit(spec: Spec, data: Dataset, home: Path, progress: Progress) -> Model:
+def fit(spec: Spec, data: Dataset, sources: Sources, progress: Progress) -> Model:
     facts = _facts(spec, data, progress)
     parts: dict[str, Part] = {}
     quality = Quality()
     if spec.diagnose:
         _check_error_cost(spec.diagnose, data.classes)
     if spec.recommend:
-        parts |= AdviceFitter(spec, spec.recommend, data, quality, progress).parts(home)
+        parts |= AdviceFitter(spec, spec.recommend, data, quality, progress).parts(sources)
     if spec.diagnose:
         parts |= _fit_beliefs(data, quality, progress)
 

@@ -1,12 +1,10 @@
-"""Translating scikit-learn's trees into a Forest that gives the same probabilities."""
+"""Translating the trees that we train into a Forest that gives the same probabilities."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
-from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from nextbest.arrays import Floats
 from nextbest.features.schema import Schema
@@ -21,20 +19,6 @@ class Input:
     """The schema's column that it comes from."""
     by_position: Floats | None = None
     """For a category or named ordinal, the number that the tree sees for each of its values."""
-
-
-def plain_trees(estimator: Any) -> list[Any] | None:
-    """The estimator's trees, if it is just their mean and they split on thresholds alone."""
-    # Exact types, because a subclass may predict in a way of its own.
-    if type(estimator) in (RandomForestClassifier, ExtraTreesClassifier):
-        trees = list(estimator.estimators_)
-    elif type(estimator) in (DecisionTreeClassifier, ExtraTreeClassifier):
-        trees = [estimator]
-    else:
-        return None
-    # From scikit-learn 1.10, a tree may recode categories and split on sets of them.
-    categorical = any(getattr(t, "is_categorical_", None) is not None for t in [estimator, *trees])
-    return None if categorical else trees
 
 
 def compile_trees(

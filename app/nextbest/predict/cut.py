@@ -6,11 +6,11 @@ import numpy as np
 
 from nextbest.arrays import Bools, Floats, Ints, Records
 from nextbest.compiled import compiled
-from nextbest.predict.forest import LEAF, NO_SUBSET, NODE, Forest
+from nextbest.predict.forest import LEAF, NO_SUBSET, NODE, Forest, Terms
 
 
 class CutForest(NamedTuple):
-    """One class's probability inside the box: `constant` plus one leaf of each tree.
+    """One class's score inside the box: `constant` plus one leaf of each tree.
 
     Nodes are as in a Forest, except that a leaf holds its term of that sum in `threshold`, and
     `column` counts among the columns that vary.
@@ -23,7 +23,7 @@ class CutForest(NamedTuple):
 
 
 def cut(
-    forest: Forest, klass: int, row: Floats, columns: Ints, low: Floats, high: Floats
+    forest: Forest, terms: Terms, row: Floats, columns: Ints, low: Floats, high: Floats
 ) -> CutForest:
     """The box is `row`, with `columns` free between `low` and `high`."""
     box = np.array([row, row])
@@ -36,13 +36,14 @@ def cut(
         forest.nodes,
         forest.members,
         forest.shares,
-        klass,
+        terms.column,
+        terms.weights,
         box,
         renumbered,
         roots,
         nodes,
     )
-    return CutForest(roots[:trees], nodes[:size].copy(), forest.members, constant)
+    return CutForest(roots[:trees], nodes[:size].copy(), forest.members, constant + terms.constant)
 
 
 @compiled
@@ -52,6 +53,7 @@ def _cut(
     members: Bools,
     shares: Floats,
     klass: int,
+    weights: Floats,
     box: Floats,
     renumbered: Ints,
     new_roots: Ints,
@@ -59,9 +61,9 @@ def _cut(
 ) -> tuple[int, int, float]:
     """Breadth first: each new node waits in line with, in `left`, the old node that it copies."""
     size, trees, constant = 0, 0, 0.0
-    for root in roots:
+    for tree in range(len(roots)):
         first = done = size
-        new_nodes[size].left = root
+        new_nodes[size].left = roots[tree]
         size += 1
         while done < size:
             new, at = new_nodes[done], new_nodes[done].left
@@ -81,7 +83,7 @@ def _cut(
             node = nodes[at]
             new.subset, new.left, new.right = node.subset, size, size + 1
             if node.column == LEAF:
-                new.column, new.threshold = LEAF, shares[at, klass] / len(roots)
+                new.column, new.threshold = LEAF, shares[at, klass] * weights[tree]
             else:
                 new.column, new.threshold = renumbered[node.column], node.threshold
                 new_nodes[size].left, new_nodes[size + 1].left = node.left, node.right

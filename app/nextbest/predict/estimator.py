@@ -1,13 +1,16 @@
 """A classifier that we cannot compile, called in batches through its own `predict_proba`."""
 
 import pickle
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from nextbest.arrays import Floats, Part
 from nextbest.errors import Fault, RequestError
+from nextbest.features.schema import Schema
 
 _TOLERANCE = 1e-4  # Some libraries compute in float32.
 
@@ -19,7 +22,11 @@ class Argument:
     name: str
     column: int
     spellings: list[Any] | None
-    """What the estimator calls each value of a boolean, category or named ordinal."""
+    """What the estimator calls each value of a feature with listed values."""
+    levels: list[float] | None = None
+    """The array form of each of those, where it is not their position."""
+    categories: list[Any] | None = None
+    """If it wants the column with the pandas type `category`."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class BatchedEstimator:
             raise RequestError([Fault("/instance", detail)]) from error
 
     def _probabilities(self, rows: Floats) -> Floats:
-        result = np.asarray(self.estimator.predict_proba(self._table(rows)), dtype=np.float64)
+        result = np.asarray(self.estimator.predict_proba(self.table(rows)), dtype=np.float64)
         if not (
             result.shape == (len(rows), len(self.class_order))
             and np.all(result >= 0)
@@ -50,29 +57,45 @@ class BatchedEstimator:
             raise ValueError("predict_proba returned something other than probabilities")
         return result[:, self.class_order]
 
-    def _table(self, rows: Floats) -> Any:
+    def table(self, rows: Floats) -> Any:
+        """The rows as the estimator takes them."""
         import pandas as pd  # Slow to import, and a compiled model never needs it.
 
         columns = {
-            a.name: rows[:, a.column]
-            if a.spellings is None
-            else [a.spellings[int(position)] for position in rows[:, a.column]]
-            for a in self.arguments
+            a.name: rows[:, a.column] if spelt is None else spelt(rows[:, a.column])
+            for a, spelt in zip(self.arguments, self._spellers, strict=True)
         }
         table = pd.DataFrame(columns)
         return table if self.by_name else table.to_numpy()
 
+    @cached_property
+    def _spellers(self) -> list[Callable[[Floats], Any] | None]:
+        return [None if a.spellings is None else _speller(a) for a in self.arguments]
+
     def to_part(self) -> Part:
-        return vars(self) | {
+        return {
+            "by_name": self.by_name,
+            "class_order": self.class_order,
             "estimator": pickle.dumps(self.estimator),
             "arguments": [dict(vars(argument)) for argument in self.arguments],
         }
 
     @classmethod
-    def from_part(cls, part: Part) -> "BatchedEstimator":
+    def from_part(cls, part: Part, schema: Schema, classes: int) -> Self:
         return cls(
             pickle.loads(part["estimator"]),
             [Argument(**argument) for argument in part["arguments"]],
             part["by_name"],
             part["class_order"],
         )
+
+
+def _speller(argument: Argument) -> Callable[[Floats], Any]:
+    import pandas as pd
+
+    spellings = pd.Series(argument.spellings)
+    if (categories := argument.categories) is not None:
+        known = spellings.where(spellings.isin(categories))
+        spellings = known.astype(pd.CategoricalDtype(categories))
+    levels = np.array(argument.levels or range(len(spellings)))
+    return lambda values: spellings.take(levels.searchsorted(values)).reset_index(drop=True)

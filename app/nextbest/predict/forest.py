@@ -1,6 +1,8 @@
 """A forest as flat arrays, and the compiled walk through it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,12 +17,23 @@ NODE = np.dtype(
 )
 
 
+class Terms(NamedTuple):
+    """A class's score: `constant`, plus each tree's weight times its leaf's `shares[column]`."""
+
+    column: int
+    weights: Floats
+    constant: float
+
+
 @dataclass(frozen=True)
 class Forest:
     """Trees that split on the schema's own columns, whatever encoding they were fitted on.
 
     A row goes left if its value is at most `threshold`. A split on a category or named ordinal
     has a `subset` instead, and the row goes left if `members[subset + value]`.
+
+    Searches work on a score that is a sum over the trees and rises with the risk. For a forest
+    that is the risk itself.
     """
 
     roots: Ints
@@ -29,43 +42,74 @@ class Forest:
     shares: Floats
     """For each node, the probability of each class."""
 
+    @property
+    def is_additive(self) -> bool:
+        """Whether `terms` hold everywhere, and not just near their row."""
+        return True
+
     def probabilities(self, rows: Floats) -> Floats:
-        return _mean_of_leaves(self.roots, self.nodes, self.members, self.shares, frozen(rows))
+        totals = np.zeros((len(rows), self.shares.shape[1]))
+        trees = self.roots, self.nodes, self.members, self.shares
+        sum_of_leaves(*trees, self._no_offsets, frozen(rows), totals)
+        totals /= len(self.roots)
+        return totals
+
+    def terms(self, klass: int, row: Floats) -> Terms:
+        return Terms(klass, np.full(len(self.roots), 1 / len(self.roots)), 0.0)
+
+    def to_score(self, risk: float) -> float:
+        return risk
+
+    def to_risk(self, score: float) -> float:
+        return score
 
     def to_part(self) -> Part:
-        return dict(vars(self))
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def from_part(cls, part: Part, schema: Schema, classes: int) -> "Forest":
-        """Compiled code follows the indices blindly, so each is checked here."""
-        forest = cls(**{name: frozen(array) for name, array in part.items()})
-        nodes, roots = forest.nodes, forest.roots
-        if nodes.dtype != NODE or forest.shares.shape != (len(nodes), classes) or not len(roots):
-            raise ValueError("the forest's arrays have the wrong shape")
-        at = np.flatnonzero(nodes["column"] != LEAF)
-        splits = nodes[at]
-        choices = np.array([len(f.levels) if f.is_coded else 0 for f in schema])
-        subsets = splits[splits["subset"] != NO_SUBSET]
-        if not (
-            np.all((roots >= 0) & (roots < len(nodes)))
-            and all(np.all((splits[s] > at) & (splits[s] < len(nodes))) for s in ("left", "right"))
-            and np.all((splits["column"] >= 0) & (splits["column"] < len(schema)))
-            and np.all((subsets["subset"] >= 0) & (choices[subsets["column"]] > 0))
-            and np.all(subsets["subset"] + choices[subsets["column"]] <= len(forest.members))
-        ):
-            raise ValueError("a node of the forest points outside it")
-        return forest
+    def from_part(cls, part: Part, schema: Schema, classes: int) -> Self:
+        return cls(*checked_arrays(part, schema, classes))
+
+    @cached_property
+    def _no_offsets(self) -> Ints:
+        return frozen(np.zeros(len(self.roots), np.int64))
+
+
+def checked_arrays(part: Part, schema: Schema, width: int) -> tuple[Ints, Records, Bools, Floats]:
+    """Compiled code follows the indices blindly, so each is checked here."""
+    roots, nodes, members, shares = (frozen(part[field.name]) for field in fields(Forest))
+    if nodes.dtype != NODE or shares.shape != (len(nodes), width) or not len(roots):
+        raise ValueError("the forest's arrays have the wrong shape")
+    at = np.flatnonzero(nodes["column"] != LEAF)
+    splits = nodes[at]
+    choices = np.array([len(f.levels) if f.is_coded else 0 for f in schema])
+    subsets = splits[splits["subset"] != NO_SUBSET]
+    if not (
+        np.all((roots >= 0) & (roots < len(nodes)))
+        and all(np.all((splits[s] > at) & (splits[s] < len(nodes))) for s in ("left", "right"))
+        and np.all((splits["column"] >= 0) & (splits["column"] < len(schema)))
+        and np.all((subsets["subset"] >= 0) & (choices[subsets["column"]] > 0))
+        and np.all(subsets["subset"] + choices[subsets["column"]] <= len(members))
+    ):
+        raise ValueError("a node of the forest points outside it")
+    return roots, nodes, members, shares
 
 
 @compiled
-def _mean_of_leaves(
-    roots: Ints, nodes: Records, members: Bools, shares: Floats, rows: Floats
-) -> Floats:
-    totals = np.zeros((len(rows), shares.shape[1]))
+def sum_of_leaves(
+    roots: Ints,
+    nodes: Records,
+    members: Bools,
+    shares: Floats,
+    offsets: Ints,
+    rows: Floats,
+    totals: Floats,
+) -> None:
+    """Add each row's leaves to its line of `totals`, each tree's from its own offset on."""
     # Tree by tree: the rows of a search are alike, so they reuse the cache and the branches.
-    for root in roots:
+    for tree in range(len(roots)):
         for i in range(len(rows)):
-            at = root
+            at = roots[tree]
             while nodes[at].column != LEAF:
                 node = nodes[at]
                 value = rows[i, node.column]
@@ -74,8 +118,4 @@ def _mean_of_leaves(
                 else:
                     at = node.left if members[node.subset + int(value)] else node.right
             for k in range(shares.shape[1]):
-                totals[i, k] += shares[at, k]
-    for i in range(len(rows)):
-        for k in range(shares.shape[1]):
-            totals[i, k] /= len(roots)
-    return totals
+                totals[i, offsets[tree] + k] += shares[at, k]

@@ -1,7 +1,8 @@
 """A risk model with all that is needed to ask it about a person."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -19,9 +20,12 @@ UNUSUAL_PERSON = Notice(
 )
 
 
+Impute = Annotated[bool, Field(description="Use a typical value for each missing one.")]
+
+
 class PredictRequest(Request):
     instance: Values = Field(description="A value for each feature, in the model's own units.")
-    impute: bool = Field(False, description="Use a typical value for each missing one.")
+    impute: Impute = False
 
 
 class Prediction(Reply):
@@ -46,8 +50,8 @@ class Predictor:
     heading: dict[str, Any] = field(default_factory=dict)
     """The fields that every reply repeats: model, model_version, outcome and interpretation."""
 
-    def person(self, request: PredictRequest, faults: Faults) -> Person:
-        person = self.schema.person(request.instance, request.impute, faults)
+    def person(self, instance: Mapping[str, object], impute: bool, faults: Faults) -> Person:
+        person = self.schema.person(instance, impute, faults)
         if self.is_unusual(person.row):
             person.warnings.append(UNUSUAL_PERSON)
         return person
@@ -56,7 +60,7 @@ class Predictor:
         return self.typicality is not None and self.typicality.is_unusual(row)
 
     def predict(self, request: PredictRequest, faults: Faults) -> Prediction:
-        person = self.person(request, faults)
+        person = self.person(request.instance, request.impute, faults)
         faults.raise_any()
         probabilities = self.risk_model.probabilities(person.row[None])[0].tolist()
         return Prediction(

@@ -1,8 +1,9 @@
 """What the rest of nextbest needs from a classifier."""
 
-from typing import Protocol
+from typing import Protocol, Self
 
 from nextbest.arrays import Floats, Part
+from nextbest.features.schema import Schema
 
 
 class RiskModel(Protocol):
@@ -11,3 +12,7 @@ class RiskModel(Protocol):
 
     def to_part(self) -> Part:
         """The form in which it is stored."""
+
+    @classmethod
+    def from_part(cls, part: Part, schema: Schema, classes: int) -> Self:
+        """Raises ValueError if the part does not fit the features and classes."""

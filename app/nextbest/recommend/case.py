@@ -15,13 +15,13 @@ from nextbest.recommend.feasible import FeasibleSet
 from nextbest.recommend.objective import NEGLIGIBLE, Objective, Outlook
 from nextbest.recommend.plan import Plan
 from nextbest.recommend.problem import Problem, Solution, Solver
-from nextbest.recommend.request import PlanRequest
+from nextbest.recommend.request import PlanSettings
 from nextbest.recommend.solvers import SOLVERS
 
 
 @dataclass(frozen=True)
 class Case:
-    request: PlanRequest
+    request: PlanSettings
     person: Person
     outlook: Outlook
     levers: Records

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.messages import Strict
 from nextbest.recommend.feasible import FeasibleSet
 from nextbest.recommend.objective import NEGLIGIBLE, Objective
+from nextbest.recommend.options import SolverOptions
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,10 @@ class Solution:
         return cls(point, optimal=True, lower_bound=problem.score(point))
 
 
-class NoOptions(Strict):
-    pass
-
-
 @dataclass(frozen=True)
 class Solver:
     solve: Callable[[Problem, Any], Solution]
-    options: type[Strict] = NoOptions
+    options: type[SolverOptions] = SolverOptions
     is_the_papers: bool = True
     """The paper's solvers know no target, and prove nothing."""
     solve_budgets: Callable[[Problem, Sequence[float]], list[Solution]] | None = None

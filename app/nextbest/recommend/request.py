@@ -6,8 +6,8 @@ from pydantic import Field
 
 from nextbest.features.feature import Scalar
 from nextbest.features.spec import CostFunction
-from nextbest.messages import Amount, Count, NotBoolean, Probability, Strict
-from nextbest.predict.predictor import PredictRequest
+from nextbest.messages import Amount, Count, NotBoolean, Probability, Request, Strict
+from nextbest.predict.predictor import Impute, PredictRequest
 
 SolverName = Literal["auto", "exact", "hc_ls", "ga", "ga_ls", "lvp_bi", "lvp_fi"]
 IndirectMode = Literal["anchored", "replace"]
@@ -25,7 +25,10 @@ class FeatureOverride(Strict):
     advise_max: Scalar | None = None
 
 
-class PlanRequest(PredictRequest):
+class PlanSettings(Request):
+    """All of a request but the person and the budget."""
+
+    impute: Impute = False
     cost_function: CostFunction | None = Field(None, description="Default: the model's.")
     solver: SolverName = "auto"
     seed: Annotated[int, Field(ge=0, le=2**32 - 1), NotBoolean] = 0
@@ -42,9 +45,13 @@ class PlanRequest(PredictRequest):
     time_limit: Annotated[Amount, Field(le=600)] = Field(5.0, description="Seconds, for `exact`.")
 
 
-class RecommendRequest(PlanRequest):
+class BudgetedSettings(PlanSettings):
     budget: Amount | None = Field(None, description="The effort to spend. Default: the model's.")
 
 
-class FrontierRequest(PlanRequest):
+class RecommendRequest(BudgetedSettings, PredictRequest):
+    """One person, and the settings of their plan."""
+
+
+class FrontierRequest(PlanSettings, PredictRequest):
     budgets: list[Amount] = Field(min_length=1, max_length=MOST_PLANS)

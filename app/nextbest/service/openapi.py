@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from nextbest.models.catalogue import Catalogue
+from nextbest.models.description import ModelInfo
 from nextbest.resources import shipped
 from nextbest.service.problems import MEDIA_TYPE, Problem
 
@@ -51,18 +52,25 @@ def _examples(path: str, catalogue: Catalogue) -> dict[str, Any]:
     for name, info in catalogue.descriptions.items():
         if route not in info.routes:
             continue
-        field = "observed" if route == "diagnose" else "instance"
-        fitting = {
-            key: example
-            for key, example in written.items()
-            if example["value"]["model"] == name
-            and example["value"].get(field, {}).keys() <= info.example.keys()
-        }
-        value: dict[str, Any] = {"model": name, field: {} if route == "diagnose" else info.example}
-        if path.endswith("frontier"):
-            value["budgets"] = [0.5, 1, 2, 4]
+        fitting = {key: e for key, e in written.items() if _fits(e["value"], info)}
+        value = {"model": name} | _own_example(path, info)
         examples |= fitting or {name: {"summary": info.title, "value": value}}
     return examples
+
+
+def _fits(body: dict[str, Any], info: ModelInfo) -> bool:
+    person = body.get("instance") or body.get("observed") or body.get("instances", [{}])[0]
+    known = {*info.example, *body.get("identifiers", [])}
+    return bool(body["model"] == info.name and person.keys() <= known)
+
+
+def _own_example(path: str, info: ModelInfo) -> dict[str, Any]:
+    bodies: dict[str, dict[str, Any]] = {
+        "/diagnose": {"observed": {}},
+        "/recommend/batch": {"instances": [info.example]},
+        "/recommend/frontier": {"instance": info.example, "budgets": [0.5, 1, 2, 4]},
+    }
+    return bodies.get(path, {"instance": info.example})
 
 
 def _reference(kind: type[BaseModel]) -> dict[str, str]:

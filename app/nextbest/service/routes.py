@@ -11,6 +11,7 @@ from nextbest.diagnose.step import Step
 from nextbest.models.catalogue import Catalogue
 from nextbest.models.description import ModelInfo, ModelSummary, Route
 from nextbest.predict.predictor import Prediction, PredictRequest
+from nextbest.recommend.batch import Batch, BatchRequest
 from nextbest.recommend.plan import Frontier, Plan
 from nextbest.recommend.request import FrontierRequest, RecommendRequest
 from nextbest.service.body import read_fields
@@ -18,6 +19,7 @@ from nextbest.service.body import read_fields
 BODIES: dict[str, type[BaseModel]] = {
     "/recommend": RecommendRequest,
     "/recommend/frontier": FrontierRequest,
+    "/recommend/batch": BatchRequest,
     "/predict": PredictRequest,
     "/diagnose": DiagnoseRequest,
 }
@@ -54,6 +56,12 @@ async def recommend(request: Request) -> Response:
 async def frontier(request: Request) -> Response:
     """Risk against budget: a plan for each budget, never worse for a larger one."""
     return await _ask(request, "recommend", "frontier")
+
+
+@router.post("/recommend/batch", response_model=Batch, tags=["Recommend"])
+async def batch(request: Request) -> Response:
+    """A plan for each of up to 1,000 people, in order. A bad instance gets its own `errors`."""
+    return await _ask(request, "recommend", "recommend_batch")
 
 
 @router.post("/predict", response_model=Prediction, tags=["Recommend"])

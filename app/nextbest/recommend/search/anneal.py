@@ -11,7 +11,7 @@ import numpy as np
 
 from nextbest.arrays import Floats, Ints
 from nextbest.compiled import compiled, lean
-from nextbest.recommend.problem import Problem
+from nextbest.recommend.feasible import FeasibleSet
 from nextbest.recommend.search.lines import Landscape, Position, line, position_at, shift_to
 
 _SAME = 1e-12
@@ -27,10 +27,9 @@ class Aim(NamedTuple):
     """Risks at or below it are as good as each other; minus infinity for none."""
 
     @classmethod
-    def of(cls, problem: Problem) -> "Aim":
+    def of(cls, feasible: FeasibleSet, target: float) -> "Aim":
         # A sketch adds up its trees in another order, so it aims a hair lower.
-        target = problem.target - 4 * _SAME
-        return cls(problem.feasible.allowance, problem.feasible.max_changes, target)
+        return cls(feasible.allowance, feasible.max_changes, target - 4 * _SAME)
 
 
 class Schedule(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from nextbest.arrays import Floats
 from nextbest.predict.forest import LEAF
 from nextbest.recommend.problem import Problem
-from nextbest.recommend.search.anneal import Aim, Schedule, walk
+from nextbest.recommend.search.anneal import Schedule, walk
 from nextbest.recommend.search.lines import single_moves
 from nextbest.recommend.search.sketch import Sketch
 
@@ -37,7 +37,7 @@ class Annealer:
 
     def improve(self, problem: Problem, best: Floats, rounds: list[Round]) -> Floats:
         feasible, rng = problem.feasible, problem.rng
-        aim = Aim.of(problem)
+        aim = self._sketch.aim(problem)
         # With few changes allowed, each gains more than the typical lever does.
         unit = self._unit * math.sqrt(feasible.size / feasible.max_changes)
         for turns, heat, finalists in rounds:

@@ -1,10 +1,13 @@
 """One person's own forest, with a straight-line stand-in for the kernel regression.
 
 A sketch is quick enough to search, and only suggests: plans are scored by the true objective.
-Without indirect features it is exact.
+Without indirect features it is exact, unless it stands for boosting with three classes or more.
+Its "risks" are the forest's scores, which rise with the risk.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from nextbest.arrays import Floats, Ints
 from nextbest.predict.cut import CutForest, cut
 from nextbest.predict.forest import LEAF, Forest
 from nextbest.recommend.problem import Problem
+from nextbest.recommend.search.anneal import Aim
 from nextbest.recommend.search.directions import Directions
 from nextbest.recommend.search.grid import MOST_STEPS, Grid, make_grid
 from nextbest.recommend.search.lines import Landscape
@@ -25,19 +29,30 @@ class Sketch:
     """Its columns are the levers, then the indirect features that its trees split on."""
     columns: Ints
     """Where each of those stands in a whole row."""
+    forest: Forest
+    cut_at: Callable[[Floats], tuple[CutForest, Ints]]
+    """The same cut, with the forest's terms taken at another row."""
+
+    def aim(self, problem: Problem) -> Aim:
+        return Aim.of(problem.feasible, self.forest.to_score(problem.target))
 
     def anchored(self, problem: Problem, point: Floats) -> tuple[Landscape, Ints]:
         """The landscape, moved so that it is exact at this point, and the point's steps."""
-        steps = self.land.grid.steps_at(point)
-        offset = problem.objective.row_at(point)[self.columns] - self.land.shifts[steps].sum(axis=0)
+        land, row = self.land, problem.objective.row_at(point)
+        steps = land.grid.steps_at(point)
+        offset = row[self.columns] - land.shifts[steps].sum(axis=0)
         offset[: len(steps)] = 0
-        return self.land._replace(offset=offset), steps
+        trees = land.forest if self.forest.is_additive else self.cut_at(row)[0]
+        return land._replace(forest=trees, offset=offset), steps
 
 
-def cut_for(problem: Problem, forest: Forest, fall: Floats, rise: Floats) -> tuple[CutForest, Ints]:
+def cut_for(
+    problem: Problem, forest: Forest, fall: Floats, rise: Floats, row: Floats
+) -> tuple[CutForest, Ints]:
     """The forest within the levers' limits, if H falls and rises by no more than this.
 
-    Also returns the columns that still matter: all levers, then some indirect features.
+    Its terms are taken at `row`. Also returns the columns that still matter: all levers, then
+    some indirect features.
     """
     outlook, size = problem.objective.outlook, problem.feasible.size
     columns, low, high = (problem.feasible.levers[field] for field in ("column", "low", "high"))
@@ -45,7 +60,8 @@ def cut_for(problem: Problem, forest: Forest, fall: Floats, rise: Floats) -> tup
         columns = np.append(columns, kernel.output_columns)
         low = np.append(low, outlook.indirect_after(-fall))
         high = np.append(high, outlook.indirect_after(rise))
-    small = cut(forest, outlook.predictor.avoid, outlook.unchanged, columns, low, high)
+    terms = forest.terms(outlook.predictor.avoid, row)
+    small = cut(forest, terms, outlook.unchanged, columns, low, high)
     split_on = small.nodes["column"]
     is_used = np.bincount(split_on[split_on != LEAF], minlength=len(columns)) > 0
     is_used[:size] = True
@@ -62,7 +78,8 @@ def make_sketch(problem: Problem, forest: Forest) -> Sketch:
         pushes = _secants(problem, directions)
         both_ways = np.hstack([-pushes[:, kernel.output_columns], pushes[:, kernel.output_columns]])
         fall, rise = _MARGIN * directions.reach(both_ways).reshape(2, -1)
-    small, columns = cut_for(problem, forest, fall, rise)
+    cut_at = partial(cut_for, problem, forest, fall, rise)
+    small, columns = cut_at(outlook.unchanged)
 
     splits = np.flatnonzero(small.nodes["column"] != LEAF)
     trees = small.roots.searchsorted(splits, side="right") - 1
@@ -77,7 +94,7 @@ def make_sketch(problem: Problem, forest: Forest) -> Sketch:
         shifts[:, size:] = _along(directions, grid, pushes[:, columns[size:]])
     offset = np.append(np.zeros(size), outlook.unchanged[columns[size:]])
     land = Landscape(small, grid, shifts, offset, feasible.has_levels, touches[:-1] | touches[-1])
-    return Sketch(land, columns)
+    return Sketch(land, columns, forest, cut_at)
 
 
 def _secants(problem: Problem, directions: Directions) -> Floats:

@@ -8,7 +8,7 @@ from nextbest.arrays import Bools, Floats, Ints
 from nextbest.recommend.geometry import step_beside
 from nextbest.recommend.objective import NEGLIGIBLE
 from nextbest.recommend.problem import Problem
-from nextbest.recommend.search.anneal import Aim, descend
+from nextbest.recommend.search.anneal import descend
 from nextbest.recommend.search.grid import MOST_STEPS, Grid, steps_across
 from nextbest.recommend.search.lines import single_moves
 from nextbest.recommend.search.sketch import Sketch
@@ -24,7 +24,7 @@ def tidy(problem: Problem, point: Floats, grid: Grid, sketch: Sketch | None, che
     """
     while sketch:
         land, steps = sketch.anchored(problem, point)
-        descend(land, Aim.of(problem), steps)
+        descend(land, sketch.aim(problem), steps)
         before, point = point, problem.best_of(np.array([point, grid.values[steps]]))
         if np.array_equal(before, point):
             break
@@ -56,7 +56,7 @@ def _smaller_moves(
     steps = np.append(grid.home[changed], between)
     if sketch:
         guesses = single_moves(*sketch.anchored(problem, point))
-        likely = steps[guesses[steps] <= level]
+        likely = steps[guesses[steps] <= sketch.forest.to_score(level)]
         yield grid.lever[likely], grid.values[likely]
         # Of steps that the sketch rates alike, the farthest from the plan is the least sure.
         doubtful = between[np.lexsort((grid.costs[between], guesses[between].round(12)))[:checks]]

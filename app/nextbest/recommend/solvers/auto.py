@@ -7,7 +7,8 @@ import numpy as np
 
 from nextbest.arrays import Floats
 from nextbest.predict.forest import Forest
-from nextbest.recommend.problem import NoOptions, Problem, Solution
+from nextbest.recommend.options import SolverOptions
+from nextbest.recommend.problem import Problem, Solution
 from nextbest.recommend.search import batched
 from nextbest.recommend.search.enumeration import Enumeration, scored
 from nextbest.recommend.search.grid import MOST_STEPS, Grid, make_grid, steps_across
@@ -99,7 +100,7 @@ class Search:
         return make_grid(self._problem.feasible, _BATCHED_STEPS)
 
 
-def solve(problem: Problem, _: NoOptions) -> Solution:
+def solve(problem: Problem, _: SolverOptions) -> Solution:
     search = Search(problem)
     return search.solve(problem, problem.feasible.start, search.enumeration_limit)
 

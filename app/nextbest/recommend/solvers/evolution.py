@@ -8,12 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from nextbest.arrays import Floats
-from nextbest.messages import Probability, Strict
+from nextbest.messages import Probability
+from nextbest.recommend.options import SolverOptions
 from nextbest.recommend.problem import Problem, Solution
 from nextbest.recommend.solvers.local_search import Iterations, Population, perturb
 
 
-class EvolutionOptions(Strict):
+class EvolutionOptions(SolverOptions):
     max_iters: Iterations
     population: Population = 15
     breeding_share: Annotated[Probability, Field(gt=0)] = 0.4

@@ -10,7 +10,8 @@ import numpy as np
 
 from nextbest.arrays import Floats
 from nextbest.predict.forest import LEAF, Forest
-from nextbest.recommend.problem import NoOptions, Problem, Solution
+from nextbest.recommend.options import SolverOptions
+from nextbest.recommend.problem import Problem, Solution
 from nextbest.recommend.search.directions import Directions
 from nextbest.recommend.search.enclosure import enclose
 from nextbest.recommend.search.enumeration import Enumeration, scored
@@ -26,14 +27,16 @@ _MOST_EXCLUSIONS = 20
 _RESTARTS = 20
 
 
-def solve(problem: Problem, _: NoOptions) -> Solution:
+def solve(problem: Problem, _: SolverOptions) -> Solution:
     deadline = time.monotonic() + problem.time_limit
     outlook, search = problem.objective.outlook, Search(problem)
     found = search.solve(problem, problem.feasible.start, search.enumeration_limit)
     if found.optimal:
         return found
     best, model = found.point, outlook.predictor.risk_model
-    relaxation = _Relaxation(problem, model) if isinstance(model, Forest) else None
+    relaxation = None
+    if isinstance(model, Forest) and model.is_additive:
+        relaxation = _Relaxation(problem, model)
 
     # The count of evaluations is rough, so a grid of up to twice as many gets its chance.
     affordable = min(outlook.evaluations_in(2 * problem.time_limit), _MOST_ENUMERATED)
@@ -67,18 +70,18 @@ class _Relaxation:
     """The problem with the indirect features set free within their sure limits."""
 
     def __init__(self, problem: Problem, forest: Forest) -> None:
-        self._problem = problem
+        self._problem, self._model, outlook = problem, forest, problem.objective.outlook
         fall = rise = np.zeros(0)
-        if neighbourhood := problem.objective.outlook.neighbourhood:
+        if neighbourhood := outlook.neighbourhood:
             fall, rise = enclose(neighbourhood, Directions.of(problem.feasible))
-        self._forest, self._columns = cut_for(problem, forest, fall, rise)
+        self._forest, self._columns = cut_for(problem, forest, fall, rise, outlook.unchanged)
         self.is_tight = len(self._columns) == problem.feasible.size
         """Whether no indirect feature can matter, so that nothing was relaxed."""
         nodes = self._forest.nodes
         self.is_small = len(nodes) <= _MOST_NODES
         leaves = np.where(nodes["column"] == LEAF, nodes["threshold"], np.inf)
         lowest = np.minimum.reduceat(leaves, self._forest.roots).sum() if len(nodes) else 0.0
-        self._risk_bound, self._cost_bound = self._forest.constant + lowest, 0.0
+        self._risk_bound, self._cost_bound = forest.to_risk(self._forest.constant + lowest), 0.0
 
     def bound(self, best: Floats) -> float:
         return float(self._cost_bound if self._problem.reaches_target(best) else self._risk_bound)
@@ -91,7 +94,8 @@ class _Relaxation:
                 break
             for_cost = problem.reaches_target(best)
             if for_cost:
-                outcome = programme.cheapest(problem.target, problem.score(best), deadline)
+                target = self._model.to_score(problem.target)
+                outcome = programme.cheapest(target, problem.score(best), deadline)
             else:
                 outcome = programme.safest(deadline)
             if outcome.point is not None and problem.feasible.holds(outcome.point[None])[0]:
@@ -100,7 +104,7 @@ class _Relaxation:
             if for_cost:
                 self._cost_bound = max(self._cost_bound, outcome.bound)
             else:
-                self._risk_bound = max(self._risk_bound, outcome.bound)
+                self._risk_bound = max(self._risk_bound, self._model.to_risk(outcome.bound))
             has_new_aim = problem.reaches_target(best) != for_cost
             if not (outcome.finished and (self.is_tight or has_new_aim)) or outcome.point is None:
                 break

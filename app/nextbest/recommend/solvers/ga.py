@@ -1,14 +1,10 @@
 """The genetic algorithm (Algorithm 4)."""
 
-from typing import Self
-
-from pydantic import model_validator
-
 from nextbest.arrays import Floats
 from nextbest.messages import Probability
 from nextbest.recommend.problem import Problem, Solution
 from nextbest.recommend.solvers.evolution import EvolutionOptions, evolve
-from nextbest.recommend.solvers.local_search import Iterations, check_work, perturb
+from nextbest.recommend.solvers.local_search import Iterations, perturb
 
 
 class Options(EvolutionOptions):
@@ -16,10 +12,9 @@ class Options(EvolutionOptions):
     mutation_rate: Probability = 0.3
     """Table 1's alpha."""
 
-    @model_validator(mode="after")
-    def _is_bounded(self) -> Self:
-        check_work(self.max_iters * self.population)
-        return self
+    @property
+    def evaluations(self) -> int:
+        return self.max_iters * self.population
 
 
 def solve(problem: Problem, options: Options) -> Solution:

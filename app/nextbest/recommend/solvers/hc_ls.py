@@ -1,22 +1,17 @@
 """Hill climbing with local search (Algorithm 3)."""
 
-from typing import Self
-
-from pydantic import model_validator
-
-from nextbest.messages import Strict
+from nextbest.recommend.options import SolverOptions
 from nextbest.recommend.problem import Problem, Solution
-from nextbest.recommend.solvers.local_search import Iterations, Population, check_work, local_search
+from nextbest.recommend.solvers.local_search import Iterations, Population, local_search
 
 
-class Options(Strict):
+class Options(SolverOptions):
     max_iters: Iterations = 300
     population: Population = 15
 
-    @model_validator(mode="after")
-    def _is_bounded(self) -> Self:
-        check_work(self.max_iters * self.population)
-        return self
+    @property
+    def evaluations(self) -> int:
+        return self.max_iters * self.population
 
 
 def solve(problem: Problem, options: Options) -> Solution:

@@ -10,17 +10,8 @@ from nextbest.compiled import compiled
 from nextbest.messages import NotBoolean
 from nextbest.recommend.problem import Problem
 
-MAX_EVALUATIONS = 200_000
 Iterations = Annotated[int, Field(ge=1, le=10_000), NotBoolean]
 Population = Annotated[int, Field(ge=1, le=1_000), NotBoolean]
-
-
-def check_work(evaluations: int) -> None:
-    if evaluations > MAX_EVALUATIONS:
-        raise ValueError(
-            f"ask for {evaluations:,} evaluations, and the limit is {MAX_EVALUATIONS:,}; "
-            "lower max_iters or population"
-        )
 
 
 def perturb(problem: Problem, points: Floats) -> Floats:

@@ -5,14 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.recommend.problem import NoOptions, Problem, Solution
+from nextbest.recommend.options import SolverOptions
+from nextbest.recommend.problem import Problem, Solution
 
 
-def best_improvement(problem: Problem, _: NoOptions) -> Solution:
+def best_improvement(problem: Problem, _: SolverOptions) -> Solution:
     return _push_levers(problem, lambda risks, current: int(risks.argmin()))
 
 
-def first_improvement(problem: Problem, _: NoOptions) -> Solution:
+def first_improvement(problem: Problem, _: SolverOptions) -> Solution:
     return _push_levers(problem, lambda risks, current: int(np.argmax(risks < current)))
 
 

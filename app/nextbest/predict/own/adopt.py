@@ -16,9 +16,11 @@ from nextbest.features.dataset import Dataset
 from nextbest.features.feature import Feature
 from nextbest.features.values import Choices
 from nextbest.messages import Value
-from nextbest.predict.compile_trees import Input, compile_trees, plain_trees
-from nextbest.predict.encoders import encoded_columns
 from nextbest.predict.estimator import Argument, BatchedEstimator
+from nextbest.predict.own.categoricals import pandas_categories
+from nextbest.predict.own.encoders import encoded_columns
+from nextbest.predict.own.foreign import NotCompilableError
+from nextbest.predict.own.translate import translate
 from nextbest.predict.risk_model import RiskModel
 
 _CHECKED_ROWS = 500
@@ -50,48 +52,54 @@ def adopt(estimator: Any, data: Dataset, progress: Callable[[str], None]) -> Ris
     if getattr(estimator, "n_outputs_", 1) != 1:
         raise _refusal("predicts several targets at once; fit it on the spec's target alone")
     rows = data.imputed_rows()[:_CHECKED_ROWS]
-    batched, expected = _callable_form(estimator, data, rows)
-    if trees := plain_trees(estimator):
-        inputs = [
-            Input(a.column, np.array(a.spellings, dtype=float))
-            if data.schema[a.column].is_coded
-            else Input(a.column)
-            for a in batched.arguments
-        ]
-        forest = compile_trees(trees, inputs, batched.class_order, data.schema)
-        if np.allclose(forest.probabilities(rows), expected, rtol=0, atol=1e-12):
-            progress(f"Compiled the estimator's {len(trees)} trees")
-            return forest
-    progress(f"The {type(estimator).__name__} will be called in batches through predict_proba")
-    return batched
+    batched = _callable_form(estimator, data, rows)
+    try:
+        forest = translate(batched, data.schema, rows)
+    except NotCompilableError as reason:
+        progress(f"The estimator will be called in batches, through predict_proba: {reason}")
+        return batched
+    progress("Compiled the estimator, and checked it against its own predict_proba")
+    return forest
 
 
-def _callable_form(estimator: Any, data: Dataset, rows: Floats) -> tuple[BatchedEstimator, Floats]:
+def _callable_form(estimator: Any, data: Dataset, rows: Floats) -> BatchedEstimator:
     """Values go in as the table writes them or, failing that, as the spec does."""
-    by_name = hasattr(estimator, "feature_names_in_")
-    names = _names(estimator, data) if by_name else _names_by_position(estimator, data)
+    theirs = [str(name) for name in getattr(estimator, "feature_names_in_", [])]
+    by_name = theirs != [f"Column_{i}" for i in range(len(theirs))]  # LightGBM makes those up.
+    ours = _names(theirs, data) if by_name else _names_by_position(estimator, data)
+    names, columns = theirs if by_name else ours, [data.schema.columns[name] for name in ours]
     class_order = _class_order(estimator, data.classes)
     encoded = encoded_columns(estimator, names)
+    typed = pandas_categories(estimator, [data.schema[column] for column in columns])
     for written in (data.spellings, {}):
         arguments = []
-        for name in names:
-            column = data.schema.columns[name]
-            spellings = _spellings(data.schema[column], encoded.get(name), written.get(name, {}))
-            arguments.append(Argument(name, column, spellings))
+        for position, (name, column) in enumerate(zip(names, columns, strict=True)):
+            feature, categories = data.schema[column], typed.get(position)
+            known = categories or encoded.get(name)
+            spellings = _spellings(feature, known, written.get(feature.name, {}))
+            arguments.append(Argument(name, column, spellings, feature.levels, categories))
         batched = BatchedEstimator(estimator, arguments, by_name, class_order)
         try:
-            return batched, batched.probabilities(rows)
+            batched.probabilities(rows)
         except RequestError as error:
             failure = error.__cause__
+        else:
+            return batched
     raise _refusal(f"fails on the training rows, given with the spec's names and values: {failure}")
 
 
-def _names(estimator: Any, data: Dataset) -> list[str]:
-    names = [str(name) for name in estimator.feature_names_in_]
-    if unknown := [name for name in names if name not in data.schema.columns]:
-        raise _refusal(f"takes {listed(unknown)}, which the spec does not declare as features")
-    if unused := [name for name in data.schema.columns if name not in names]:
-        raise _refusal(f"was not fitted on the spec's features {listed(unused)}")
+def _names(theirs: list[str], data: Dataset) -> list[str]:
+    """The spec's name for each of the estimator's. LightGBM writes "_" for a space."""
+    features = data.schema.columns
+    spaced = {name.replace(" ", "_"): name for name in features}
+    names = [name if name in features else spaced.get(name, name) for name in theirs]
+    faults = []
+    if unknown := [name for name in names if name not in features]:
+        faults.append(f"takes {listed(unknown)}, which the spec does not declare as features")
+    if unused := [name for name in features if name not in names]:
+        faults.append(f"was not fitted on the spec's features {listed(unused)}")
+    if faults:
+        raise _refusal(", and ".join(faults))
     return names
 
 
@@ -112,7 +120,10 @@ def _class_order(estimator: Any, classes: list[str]) -> list[int]:
     theirs = Choices(np.asarray(estimator.classes_).tolist())
     order = [position for name in classes if (position := theirs.find(name)) is not None]
     if not len(order) == len(classes) == len(theirs.values):
-        raise _refusal(f"has the classes {listed(theirs.values)}, but the target {listed(classes)}")
+        raise _refusal(
+            f"has the classes {listed(theirs.values)}, but the target has {listed(classes)}; "
+            "put the labels that it was fitted on in the target column"
+        )
     return order
 
 
@@ -127,7 +138,8 @@ def _spellings(
             f"encodes {quoted(feature.name)} as a category, so it cannot take the in-between "
             "values that a plan may give it; make it fixed, or a direct ordinal or category"
         )
-    if not (feature.is_coded or feature.type == "boolean") or feature.role == "indirect":
+    is_plain_number = not (feature.is_coded or feature.type == "boolean" or encoded)
+    if is_plain_number or not feature.levels or feature.role == "indirect":
         return None
     known = dict(written)
     # An encoder may ignore a spelling that it does not know, and so answer wrongly in silence.
@@ -138,7 +150,8 @@ def _spellings(
     if encoded and not theirs:
         raise _refusal(f"knows {quoted(feature.name)} as {listed(encoded)}, unlike the spec")
     known |= theirs
-    return [known.get(i, value) for i, value in enumerate(feature.values or [0, 1])]
+    values = zip(feature.levels, feature.values or [0, 1], strict=True)
+    return [known.get(level, value) for level, value in values]
 
 
 def _refusal(reason: str) -> SpecError:

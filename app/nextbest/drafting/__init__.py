@@ -1,0 +1,1 @@
+"""Drafting a model.toml from a table."""

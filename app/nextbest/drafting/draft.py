@@ -1,0 +1,112 @@
+"""All that a table suggests about its spec."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from nextbest.arrays import Floats
+from nextbest.drafting.kinds import Column, filled, infer, is_numeral, left_out
+from nextbest.drafting.leaks import telling_power
+from nextbest.errors import TableError, quoted
+from nextbest.features.columns import ColumnReader
+from nextbest.features.feature import FeatureSpec
+from nextbest.features.header import require
+from nextbest.features.spec import TableSpec, TargetSpec
+from nextbest.features.table import AS_A_FLAG, Table
+from nextbest.features.target import read_classes, read_labels
+from nextbest.features.values import identity, read_boolean, tidy
+
+_MOST_NUMBERED_CLASSES = 10
+_SUSPICIOUS, _GIVES_IT_AWAY = 0.9, 0.95
+_FEWEST_ROWS_TO_JUDGE = 20
+
+
+@dataclass(frozen=True)
+class Draft:
+    path: Path
+    table: TableSpec
+    target: TargetSpec
+    class_counts: dict[str, int]
+    columns: list[Column]
+
+    def remarks(self) -> Iterator[str]:
+        if self.target.condition:
+            yield f"Check the outcome, which was guessed from a number: {self.target.condition}."
+        else:
+            yield f"Check the class to avoid, which was guessed: {quoted(self.target.avoid)}."
+        for column in self.columns:
+            if column.remark:
+                verdict = "Check" if column.is_used else "Left out"
+                yield f"{verdict} {quoted(column.name)}: it {column.remark}."
+
+
+def draft(path: Path, target_name: str, settings: TableSpec) -> Draft:
+    table = Table(path, [target_name], settings, AS_A_FLAG)
+    require([target_name], table.columns, table.name)
+    reader = ColumnReader(table)
+    numeric = [name for name in reader.cells if all(map(is_numeral, filled(name, reader)))]
+    reader.settle_decimal(numeric)
+    target = _target(target_name, target_name in numeric, reader)
+    classes = read_classes(target, reader)
+    labels = read_labels(target, classes, reader)
+    reader.raise_any()
+    counts = {name: int(np.sum(labels == position)) for position, name in enumerate(classes)}
+    columns = [infer(name, reader) for name in reader.cells if name != target_name]
+    reader.raise_any()
+    columns = _with_leaks_flagged(columns, labels, reader)
+    if not any(column.is_used for column in columns):
+        reasons = "".join(f"\n  {quoted(c.name)} {c.remark}" for c in columns[:20])
+        raise TableError(f"{path} has no column that could be a feature{reasons}")
+    # Other columns may have settled the decimal mark, and training does not see those.
+    if reader.decimal and table.separator not in ("", ","):
+        settings = settings.model_copy(update={"decimal": reader.decimal})
+    target = target.model_copy(update={"avoid": _likely_bad_class(counts)})
+    return Draft(path, settings, target, counts, columns)
+
+
+def _target(name: str, is_numeric: bool, reader: ColumnReader) -> TargetSpec:
+    """A score is no set of classes, so it is cut at about its lowest quarter."""
+    if is_numeric and len(filled(name, reader)) > _MOST_NUMBERED_CLASSES:
+        numbers = reader.numbers(name, FeatureSpec())
+        reader.raise_any()
+        cut = np.nanquantile(numbers[numbers < np.nanmax(numbers)], 0.25, method="lower")
+        return TargetSpec(column=name, at_most=float(cut))
+    return TargetSpec(column=name)
+
+
+def _likely_bad_class(counts: dict[str, int]) -> bool | int | float | str:
+    """The yes of a yes and a no, or else the rarest."""
+    try:
+        truths = {read_boolean(name, fractions=False): name for name in counts}
+        name = truths[1] if len(counts) == 2 else min(counts, key=counts.__getitem__)
+    except (ValueError, KeyError):
+        name = min(counts, key=counts.__getitem__)
+    if name == "true":
+        return True
+    number = identity(name)
+    return tidy(number) if isinstance(number, int | float) and str(tidy(number)) == name else name
+
+
+def _with_leaks_flagged(
+    columns: list[Column], labels: Floats, reader: ColumnReader
+) -> list[Column]:
+    known, flagged, is_leak = ~np.isnan(labels), [], []
+    for column in columns:
+        power = 0.0
+        if column.is_used and (feature := column.feature):
+            values = reader.numbers(column.name, feature)[known]
+            if np.isnan(values).all():
+                column = left_out(column.name, "is empty wherever the target is known")
+            elif len(values) >= _FEWEST_ROWS_TO_JUDGE:
+                power = telling_power(values, labels[known].astype(int), feature.is_numeric)
+        if power >= _SUSPICIOUS:
+            remark = f"alone tells the outcome (AUC {power:.2f}), so it may leak it"
+            column = replace(column, remark=remark)
+        flagged.append(column)
+        is_leak.append(power >= _GIVES_IT_AWAY)
+    pairs = list(zip(flagged, is_leak, strict=True))
+    if not any(column.is_used and not leaks for column, leaks in pairs):
+        return flagged
+    return [replace(column, is_used=False) if leaks else column for column, leaks in pairs]

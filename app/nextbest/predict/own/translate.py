@@ -1,0 +1,99 @@
+"""Compiling the user's trees, with the steps in front of them, and proving the result on rows."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nextbest.arrays import Floats
+from nextbest.errors import RequestError
+from nextbest.features.schema import Schema
+from nextbest.predict.boosted import Boosted
+from nextbest.predict.estimator import BatchedEstimator
+from nextbest.predict.forest import Forest
+from nextbest.predict.own import from_lightgbm, from_sklearn, from_xgboost, preprocessing
+from nextbest.predict.own.borderline import borderline_rows
+from nextbest.predict.own.encoders import encoded_columns
+from nextbest.predict.own.foreign import ForeignTrees, NotCompilableError
+from nextbest.predict.own.splits import restate
+from nextbest.predict.own.tracing import Tracer, listed_values
+from nextbest.predict.own.unfolding import unfold
+
+# By exact type, because a subclass may predict in a way of its own.
+_READERS: dict[str, Callable[[Any, Any], ForeignTrees]] = {
+    "sklearn.DecisionTreeClassifier": from_sklearn.read_forest,
+    "sklearn.ExtraTreeClassifier": from_sklearn.read_forest,
+    "sklearn.RandomForestClassifier": from_sklearn.read_forest,
+    "sklearn.ExtraTreesClassifier": from_sklearn.read_forest,
+    "sklearn.GradientBoostingClassifier": from_sklearn.read_gradient_boosting,
+    "sklearn.HistGradientBoostingClassifier": from_sklearn.read_histogram_boosting,
+    "xgboost.XGBClassifier": from_xgboost.read_trees,
+    "xgboost.XGBRFClassifier": from_xgboost.read_trees,
+    "lightgbm.LGBMClassifier": from_lightgbm.read_trees,
+}
+
+
+def kind_of(classifier: Any) -> str:
+    kind = type(classifier)
+    return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+
+
+def translate(batched: BatchedEstimator, schema: Schema, rows: Floats) -> Forest:
+    """Raises NotCompilableError unless the result agrees with the estimator, on `rows` too."""
+    steps, classifier = preprocessing.unwrapped(batched.estimator)
+    if kind_of(classifier) not in _READERS:
+        raise NotCompilableError(f"{type(classifier).__name__} is not a tree model known here")
+    markers = preprocessing.markers(steps)
+    # Tracing tries absurdly large values, about which a step may warn.
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        sample = preprocessing.prepared(steps, batched.table(rows[:1]))
+        foreign = _READERS[kind_of(classifier)](classifier, sample)
+
+        def view(rows: Floats) -> Floats:
+            try:
+                return foreign.sees(preprocessing.prepared(steps, batched.table(rows)))
+            except ValueError:
+                raise NotCompilableError(
+                    "a step refuses some values that the spec allows; narrow the features' min, "
+                    "max or values, and give the type category to what it encodes"
+                ) from None
+
+        tracer = Tracer(view, schema, _marked(batched, schema, markers))
+        forest = _assemble(foreign, tracer, batched.class_order)
+        _check(forest, batched, np.vstack([rows, borderline_rows(forest, schema, rows)]), foreign)
+    return forest
+
+
+def _marked(
+    batched: BatchedEstimator, schema: Schema, markers: list[float]
+) -> dict[int, list[float]]:
+    encoded = encoded_columns(batched.estimator, [argument.name for argument in batched.arguments])
+    marked = {}
+    for argument in batched.arguments:
+        numbers = [v for v in encoded.get(argument.name, []) if isinstance(v, int | float)]
+        low, high = schema[argument.column].bounds
+        possible = [number for number in markers + numbers if low <= number <= high]
+        if possible and not listed_values(schema[argument.column]):
+            marked[argument.column] = possible
+    return marked
+
+
+def _assemble(foreign: ForeignTrees, tracer: Tracer, class_order: list[int]) -> Forest:
+    splits, schema = restate(foreign, tracer), tracer.schema
+    roots, nodes, origins = unfold(splits, schema.bounds)
+    values = np.concatenate([tree.values for tree in foreign.trees])[origins]
+    part = {"roots": roots, "nodes": nodes, "members": splits.members, "shares": values}
+    if foreign.tree_class is None:
+        return Forest.from_part(part | {"shares": values[:, class_order]}, schema, len(class_order))
+    tree_class = np.argsort(class_order)[list(foreign.tree_class)]
+    return Boosted.from_part(part | {"tree_class": tree_class}, schema, len(class_order))
+
+
+def _check(forest: Forest, batched: BatchedEstimator, rows: Floats, foreign: ForeignTrees) -> None:
+    try:
+        difference = np.abs(forest.probabilities(rows) - batched.probabilities(rows)).max()
+    except RequestError:
+        raise NotCompilableError("it fails on rows that lie on its own thresholds") from None
+    if not difference <= foreign.tolerance:
+        raise NotCompilableError(f"its compiled form is off by as much as {difference:.1g}")

@@ -1,0 +1,56 @@
+"""A person's result as one line of a table."""
+
+from collections.abc import Iterable, Sequence
+
+from nextbest.errors import Fault
+from nextbest.features.schema import Schema
+from nextbest.messages import Value
+from nextbest.recommend.plan import Plan
+
+_LEADING = (
+    *("error", "risk_before", "risk_after"),
+    *("cross_checked_drop", "cross_checked_low", "cross_checked_high"),
+    *("cost", "optimal", "target_reached", "changes", "warnings", "imputed", "model_version"),
+)
+
+
+def result_columns(schema: Schema) -> list[str]:
+    return [*_LEADING, *(f"after.{schema[column].name}" for column in schema.with_role("direct"))]
+
+
+def clear_of(taken: Iterable[str], names: Iterable[str]) -> list[str]:
+    """The input's column names, with a prefix wherever the results use the same."""
+    used, result = set(taken), []
+    for name in names:
+        while name in used:
+            name = f"input.{name}"
+        used.add(name)
+        result.append(name)
+    return result
+
+
+def result_cells(plan: Plan | None, errors: Sequence[Fault], schema: Schema) -> list[Value | None]:
+    direct = [schema[column].name for column in schema.with_role("direct")]
+    if plan is None:
+        return ["; ".join(map(_in_words, errors)), *[None] * (len(_LEADING) + len(direct) - 1)]
+    checked = plan.cross_checked_drop
+    return [
+        None,
+        plan.risk_before,
+        plan.risk_after,
+        *((checked.estimate, checked.low, checked.high) if checked else (None, None, None)),
+        plan.cost,
+        plan.optimal,
+        plan.target_reached,
+        "; ".join(f"{c.feature}: {c.before} to {c.after}" for c in plan.changes),
+        "; ".join(f"{w.code} ({w.feature})" if w.feature else w.code for w in plan.warnings),
+        "; ".join(f"{name}: {value}" for name, value in plan.imputed.items()),
+        plan.model_version,
+        # An imputed value is no advice, and must not read as if it were.
+        *(None if name in plan.imputed else plan.instance_after[name] for name in direct),
+    ]
+
+
+def _in_words(fault: Fault) -> str:
+    name = fault.pointer.removeprefix("/instance").removeprefix("/")
+    return f"{name.replace('~1', '/').replace('~0', '~')} {fault.detail}".lstrip()
