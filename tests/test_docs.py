@@ -46,7 +46,12 @@ def test_every_spec_key_is_documented():
 
 
 def test_every_field_option_setting_and_warning_is_documented():
-    kinds = [nextbest.RecommendRequest, nextbest.DiagnoseRequest, FeatureOverride]
+    kinds = [
+        nextbest.RecommendRequest,
+        nextbest.BatchRequest,
+        nextbest.DiagnoseRequest,
+        FeatureOverride,
+    ]
     kinds += [solver.options for solver in SOLVERS.values()]
     words = [*SOLVERS, *(field for kind in kinds for field in kind.model_fields)]
     words += [f"NEXTBEST_{name.upper()}" for name in Settings.model_fields]
@@ -58,11 +63,10 @@ def test_every_field_option_setting_and_warning_is_documented():
     assert undocumented("docs/api.md", words) == []
 
 
-def test_the_python_example_runs(monkeypatch, cache):
-    monkeypatch.chdir(cache)
-    (cache / "trained").symlink_to("bundled")
-    (example,) = blocks("docs/api.md", "python")
-    exec(example, {})
+def test_the_python_examples_run(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks("docs/python.md", "python")), {})
+    assert undocumented("docs/python.md", [n for n in nextbest.__all__ if "Error" in n]) == []
 
 
 def assert_shows(shown, real):
