@@ -1,15 +1,20 @@
-FROM python:3.12-slim
-
+FROM python:3.12.11-slim-bookworm AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY app app
 COPY models models
 COPY openapi_examples openapi_examples
-RUN pip install --no-cache-dir --constraint constraints.txt . \
-    && useradd --create-home nextbest
+COPY deploy/build.sh deploy/entrypoint.sh deploy/healthy.py deploy/
+RUN deploy/build.sh /opt/nextbest
 
-USER nextbest
-WORKDIR /home/nextbest
-ENV NEXTBEST_HOST=0.0.0.0
+FROM python:3.12.11-slim-bookworm
+COPY --from=build /opt/nextbest /opt/nextbest
+ENV PATH=/opt/nextbest/bin:$PATH \
+    PYTHONDONTWRITEBYTECODE=1 \
+    NEXTBEST_HOST=0.0.0.0
+USER 10001:10001
 EXPOSE 8000
+HEALTHCHECK --interval=10s --timeout=5s --start-period=120s \
+    CMD ["python", "/opt/nextbest/healthy.py"]
+ENTRYPOINT ["/opt/nextbest/entrypoint.sh"]
 CMD ["nextbest", "serve"]

@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: serve test lint check
+.PHONY: serve test test-slow lint check
 
 serve: $(VENV)/.installed $(VENV)/.kernels
 	$(BIN)/nextbest serve $(ARGS)
 
 test: $(VENV)/.installed-dev $(VENV)/.kernels
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: $(VENV)/.installed-dev $(VENV)/.kernels
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -1,11 +1,59 @@
+# docs/deploy.md explains the variables.
+x-locked-down: &locked-down
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  restart: unless-stopped
+
 services:
   nextbest:
+    <<: *locked-down
     build: .
-    ports:
-      - "127.0.0.1:8000:8000"
+    deploy:
+      replicas: ${REPLICAS:-2}
+    environment:
+      NEXTBEST_API_KEYS: ${NEXTBEST_API_KEYS:-}
+      # Only because nginx is published on loopback. Keys, if there are any, still hold.
+      NEXTBEST_ALLOW_ANONYMOUS: "true"
+      NEXTBEST_CORS_ORIGINS: ${NEXTBEST_CORS_ORIGINS:-}
+      NEXTBEST_WORKERS: ${NEXTBEST_WORKERS:-}
+      NEXTBEST_QUEUE_SIZE: ${NEXTBEST_QUEUE_SIZE:-}
+      NEXTBEST_RELOAD_SECONDS: ${NEXTBEST_RELOAD_SECONDS:-}
+      NEXTBEST_MODELS: ${MODELS:+/models}
     volumes:
-      # Keeps the trained bundled models and the compiled kernels between starts.
-      - home:/home/nextbest
+      - ${MODELS:-./models}:/models:ro
+    stop_grace_period: 11m  # Above the longest time_limit. An idle replica stops at once.
+
+  nginx:
+    <<: *locked-down
+    image: nginx:1.28.0-alpine
+    user: nginx
+    entrypoint: [nginx, -e, stderr, -g, "daemon off;"]
+    depends_on:
+      nextbest:
+        condition: service_healthy
+    ports:
+      - 127.0.0.1:${PORT:-8000}:8080
+    volumes:
+      - ./deploy/nginx.conf:/etc/nginx/nginx.conf:ro
+
+  prometheus:
+    <<: *locked-down
+    profiles: [metrics]
+    image: prom/prometheus:v3.5.0
+    entrypoint: [sh, /etc/prometheus/start.sh]
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+    environment:
+      NEXTBEST_API_KEYS: ${NEXTBEST_API_KEYS:-}
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/prometheus.sh:/etc/prometheus/start.sh:ro
+      - prometheus:/prometheus
 
 volumes:
-  home:
+  prometheus:

@@ -1,4 +1,7 @@
+import os
+
 import pytest
+from filelock import FileLock
 
 import nextbest
 from nextbest.models.bundled import train_bundled
@@ -20,8 +23,10 @@ def model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     """A cache folder in which the bundled models are already trained."""
-    folder = tmp_path_factory.mktemp("cache")
-    train_bundled(folder, lambda _: None)
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    with FileLock(f"{folder}.lock"):  # The processes of one run share it.
+        train_bundled(folder, lambda _: None)
     return folder
 
 

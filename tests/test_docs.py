@@ -54,13 +54,16 @@ def test_every_field_option_setting_and_warning_is_documented():
     ]
     kinds += [solver.options for solver in SOLVERS.values()]
     words = [*SOLVERS, *(field for kind in kinds for field in kind.model_fields)]
-    words += [f"NEXTBEST_{name.upper()}" for name in Settings.model_fields]
     words += [
         code
         for path in ROOT.glob("app/**/*.py")
         for code in re.findall(r'code="(\w+)"', page(path))
     ]
     assert undocumented("docs/api.md", words) == []
+    assert (
+        undocumented("docs/deploy.md", [f"NEXTBEST_{n.upper()}" for n in Settings.model_fields])
+        == []
+    )
 
 
 def test_the_python_examples_run(monkeypatch, tmp_path):

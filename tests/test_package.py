@@ -3,6 +3,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 import nextbest
 from tests.service.running import running
 
@@ -19,6 +21,7 @@ def test_the_public_names():
     }
 
 
+@pytest.mark.slow
 def test_a_wheel_serves_the_bundled_models_from_any_folder(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
@@ -29,4 +32,4 @@ def test_a_wheel_serves_the_bundled_models_from_any_folder(tmp_path):
     with running(tmp_path, **settings) as client:
         assert client.post("/diagnose").json()["model"] == "heart"
         assert "a_smoker" in client.get("/openapi.json").text
-    assert str(Path("site", "nextbest", "shipped")) in (tmp_path / "server.log").read_text()
+    assert str(Path("site", "nextbest", "shipped")) in client.log()

@@ -8,7 +8,7 @@ PARTIAL = r"\.partial-[0-9a-f]{16}"
 """What a crash may leave behind."""
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes | memoryview) -> None:
     partial = path.with_name(f".partial-{secrets.token_hex(8)}")
     try:
         with partial.open("wb") as file:

@@ -12,6 +12,7 @@ LARGEST_NUMBER = float(np.finfo(np.float32).max)
 """scikit-learn's trees read their input as float32."""
 
 LARGEST_AMOUNT = 10**12
+MOST_FAULTS = 1000
 
 Value = bool | int | float | str
 """A feature's value in the user's terms."""
@@ -83,6 +84,8 @@ class Faults:
 
     def add(self, *path: object, detail: str) -> None:
         self._found.append(Fault.at(*path, detail=detail))
+        if len(self._found) >= MOST_FAULTS:
+            raise RequestError([*self._found, Fault("", "may have more faults than are listed")])
 
     def has(self, *path: object) -> bool:
         pointer = Fault.at(*path, detail="").pointer

@@ -6,7 +6,6 @@ import os
 import re
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 
 import pandas as pd
@@ -18,7 +17,7 @@ from nextbest.features.spec import TableSpec
 from nextbest.models.model import plan_settings
 from tests.cli.running import run
 from tests.cohort import cohort, people
-from tests.service.running import free_port
+from tests.service.running import free_port, wait_for
 
 COMMAND = [sys.executable, "-m", "nextbest", "recommend", "model", "people.csv", "--budget", "0.3"]
 
@@ -52,13 +51,6 @@ def crowd(model, tmp_path_factory):
     lines = advise(model, folder / "people.csv", folder / "alone.csv", budget=0.3)
     assert [line["id"] for line in lines] == list(map(str, range(1200)))
     return folder, (folder / "alone.csv").read_bytes()
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def has_begun(folder, out):
@@ -144,6 +136,7 @@ def test_unfinished_work_of_another_job_is_not_mixed_in(model, few, tmp_path):
     assert [line["changes"] for line in few(None, max_changes=0)] == [""] * 110
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_file_though_a_worker_is_lost(crowd):
     folder, expected = crowd
     port, quiet = free_port(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -1,26 +1,11 @@
+import shutil
+
 import pytest
 
 import nextbest
 from nextbest.models.bundled import train_bundled
-from nextbest.models.catalogue import Catalogue
+from nextbest.models.catalogue import Catalogue, check_defaults
 from tests.cohort import cohort, cohort_spec
-
-
-def test_models_are_served_under_their_specs_names(model, tmp_path):
-    model.save(tmp_path / "anything")
-    (tmp_path / "not-a-model").mkdir()
-    assert list(Catalogue.from_folder(tmp_path).descriptions) == ["cohort"]
-    model.save(tmp_path / "again")
-    with pytest.raises(nextbest.ModelFolderError, match="both hold a model named 'cohort'"):
-        Catalogue.from_folder(tmp_path)
-
-
-def test_an_empty_folder_is_refused(model, tmp_path):
-    with pytest.raises(nextbest.ModelFolderError, match="nextbest train"):
-        Catalogue.from_folder(tmp_path)
-    model.save(tmp_path)
-    with pytest.raises(nextbest.ModelFolderError, match="the folder above"):
-        Catalogue.from_folder(tmp_path)
 
 
 def test_a_request_may_leave_out_the_only_or_the_default_model(model, cvd, train):
@@ -30,11 +15,11 @@ def test_a_request_may_leave_out_the_only_or_the_default_model(model, cvd, train
     with pytest.raises(nextbest.RequestError, match="'cohort', 'other'"):
         Catalogue([model, other]).for_request("recommend", None)
     with pytest.raises(nextbest.ModelFolderError, match="only one may"):
-        Catalogue([cvd, train(cohort_spec(default=True), cohort(60))])
+        check_defaults([cvd.describe(), train(cohort_spec(default=True), cohort(60)).describe()])
 
 
-def test_bundled_models_are_trained_once_and_again_if_damaged(cache, heart):
-    lines = []
+def test_bundled_models_are_trained_once_and_again_if_damaged(cache, heart, tmp_path):
+    cache, lines = shutil.copytree(cache, tmp_path / "cache"), []
     train_bundled(cache, lines.append)
     assert lines == []
     (cache / "bundled" / "heart" / "manifest.json").write_text("{")

@@ -8,6 +8,9 @@ import time
 from contextlib import contextmanager, suppress
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=1)
 
 
 def free_port():
@@ -16,26 +19,47 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
 @contextmanager
-def running(folder, *arguments, **environment):
-    port, log = free_port(), folder / "server.log"
-    command = [sys.executable, "-m", "nextbest", "serve", "--port", str(port), *arguments]
+def started(command, log, url, **options):
+    """A client that also has the server's `process`, and a way to read its `log`."""
     with (
         log.open("w") as output,
-        subprocess.Popen(
-            command, cwd=folder, env=os.environ | environment, stdout=output, stderr=output
-        ) as server,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
+        subprocess.Popen(command, stdout=output, stderr=output, **options) as server,
+        httpx.Client(base_url=url, timeout=60, trust_env=False, limits=_LIMITS) as client,
     ):
+        client.process, client.log = server, log.read_text
         try:
-            deadline = time.monotonic() + 180
-            while not _is_ready(client):
-                assert server.poll() is None, log.read_text()
-                assert time.monotonic() < deadline, log.read_text()
-                time.sleep(0.05)
+            wait_for(lambda: server.poll() is not None or _is_ready(client))
+            assert server.poll() is None, log.read_text()
             yield client
         finally:
             server.terminate()
+
+
+def running(folder, *arguments, port=None, host="127.0.0.1", **environment):
+    port = port or free_port()
+    command = [sys.executable, "-m", "nextbest", "serve", "--host", host, "--port", str(port)]
+    options = {"cwd": folder, "env": os.environ | environment}
+    log = folder / f"{host}-{port}.log"
+    return started([*command, *arguments], log, f"http://{host}:{port}", **options)
+
+
+def samples(client, name, **labels):
+    """The values in /metrics with this name and these labels."""
+    return [
+        sample.value
+        for family in text_string_to_metric_families(client.get("/metrics").text)
+        for sample in family.samples
+        if sample.name == name and labels.items() <= sample.labels.items()
+    ]
 
 
 def _is_ready(client):

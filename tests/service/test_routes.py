@@ -1,10 +1,10 @@
 import json
+import pickle
 import re
 
 import pytest
 
 from nextbest.resources import shipped
-from tests.service.running import running
 
 EXAMPLES = sorted(shipped("openapi_examples").rglob("*.json"))
 
@@ -100,6 +100,9 @@ def test_every_bad_field_is_listed_at_once(client, cvd):
         ('{"observed": {"age": 40, "age": 70}}', 400),
         ('{"observed": {"age": ' + "9" * 5000 + "}}", 400),
         ("[" * 100_000, 400),
+        ('{"observed": ' + "[" * 16 + "]" * 16 + "}", 400),
+        ('{"observed": {"age": 1e39}, "budget_left": 1e39}', 422),
+        ('{"policy": ["auto"]}', 422),
         ("[]", 400),
         ("{", 400),
         (b'{"a": "\xff"}', 400),
@@ -111,15 +114,24 @@ def test_a_bad_body_is_a_problem_and_never_a_500(client, body, status):
     assert_problem(client.post("/diagnose", content=body), status)
 
 
-def test_own_models_are_served_by_several_workers_with_their_own_examples(model, tmp_path):
-    model.save(tmp_path / "trained" / "cohort")
-    with running(tmp_path, "--workers", "2", NEXTBEST_MODELS="trained") as client:
-        for route, item in client.get("/openapi.json").json()["paths"].items():
-            if "post" in item:
-                (example,) = item["post"]["requestBody"]["content"]["application/json"][
-                    "examples"
-                ].values()
-                assert (
-                    client.post(route, json=example["value"]).json()["model_version"]
-                    == model.version
-                )
+def test_a_flood_of_faults_gets_a_bounded_reply(client):
+    response = client.post("/diagnose", json={"observed": dict.fromkeys(map(str, range(10**5)), 1)})
+    assert (response.status_code, len(response.json()["errors"])) == (422, 1001)
+
+
+def test_a_remembered_step_repeats_this_patients_values_and_warnings(client, heart):
+    patient = heart.describe().example
+    for known in (patient, {"age": 63}):
+        for age in (76, 77, 110, 76):
+            observed = known | {"age": age}
+            fresh = pickle.loads(pickle.dumps(heart)).diagnose(observed)
+            assert (
+                client.post("/diagnose", json={"observed": observed}).json() == fresh.model_dump()
+            )
+            assert heart.diagnose(observed) == fresh
+            assert bool(fresh.warnings) == (age == 110)
+
+
+def test_cors_is_closed_by_default(client):
+    response = client.get("/models", headers={"Origin": "https://ward.example"})
+    assert "access-control-allow-origin" not in response.headers

@@ -1,5 +1,7 @@
 """nextbest serve"""
 
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,9 +21,9 @@ def serve(
     port: Annotated[int | None, typer.Option(show_default="8000")] = None,
     workers: Annotated[int | None, typer.Option(help="Processes.", show_default="1")] = None,
 ) -> None:
-    """Serve trained models over HTTP. Each option also has a NEXTBEST_* variable."""
+    """Serve trained models over HTTP. docs/deploy.md has the NEXTBEST_* variables."""
     # The other commands start sooner without the web framework.
-    from nextbest.service import server
+    from nextbest.service import logs, server
     from nextbest.service.settings import Settings
 
     flags: dict[str, Any] = {"models": models, "host": host, "port": port, "workers": workers}
@@ -31,4 +33,5 @@ def serve(
         (name, *_), detail = next(complaints(error))
         source = f"NEXTBEST_{name}".upper() if flags.get(str(name)) is None else f"--{name}"
         raise typer.BadParameter(detail, param_hint=source) from None
-    server.serve(settings, say)
+    # Where no person is reading, even the first lines are JSON.
+    server.serve(settings, say if sys.stderr.isatty() else partial(logs.log, "info"))

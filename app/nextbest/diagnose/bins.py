@@ -1,5 +1,6 @@
 """Cutting each feature into the few answers that matter for the class."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,11 +26,16 @@ class Bins:
     def counts(self) -> Ints:
         return np.diff(self.first)
 
+    @cached_property
+    def _as_lists(self) -> tuple[list[int], list[float]]:
+        return self.first.tolist(), self.upper_edges.tolist()
+
     def cuts(self, column: int) -> Floats:
         return self.upper_edges[self.first[column] : self.first[column + 1] - 1]
 
     def answer(self, column: int, value: float) -> int:
-        return int(self.first[column] + self.cuts(column).searchsorted(value))
+        first, edges = self._as_lists
+        return bisect_left(edges, value, first[column], first[column + 1] - 1)
 
     def answers(self, rows: Floats) -> Ints:
         """The answer in each cell, and -1 in an empty one."""

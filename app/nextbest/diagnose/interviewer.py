@@ -1,13 +1,14 @@
 """One step of an interview: check the request, decide, and explain."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nextbest.arrays import Floats
 from nextbest.diagnose import explain
 from nextbest.diagnose.error_costs import cost_matrix
+from nextbest.diagnose.memory import Memory
 from nextbest.diagnose.policy import Decision, Policy
 from nextbest.diagnose.request import BUDGET_ROUNDING, DiagnoseRequest, PolicyName
 from nextbest.diagnose.step import Evidence, RunnerUp, Step
@@ -15,6 +16,24 @@ from nextbest.features.schema import Schema
 from nextbest.messages import Faults
 
 _RUNNERS_UP = 3
+_ASKS = b'"action":"request"'  # Such a step has no evidence, so it repeats no value.
+
+
+class _Position(NamedTuple):
+    """All that decides a step, but for the findings' own values, which it only repeats."""
+
+    policy: PolicyName
+    answers: tuple[int, ...]
+    unavailable: frozenset[int]
+    prices: tuple[tuple[int, float], ...]
+    error_cost: bytes
+    budget_left: float | None
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it holds."""
+        items = len(self.answers) + 2 * len(self.unavailable) + 3 * len(self.prices)
+        return 600 + 40 * items + len(self.error_cost)
 
 
 @dataclass(frozen=True)
@@ -25,29 +44,63 @@ class Interviewer:
     error_cost: Floats
     heading: dict[str, Any]
     """The fields that every step repeats: model and model_version."""
+    memory: Memory = field(default_factory=Memory)
 
     def step(self, request: DiagnoseRequest, faults: Faults) -> Step:
-        schema, policy = self.schema, self.policies[request.policy]
+        position, known = self._position(request, faults)
+        if remembered := self.memory.recall(position):
+            return self._personal(Step.model_validate_json(remembered), known)
+        step = self._work_out(position, known)
+        self.memory.keep(position, position.size, _without_values(step).model_dump_json().encode())
+        return self._personal(step, known)
+
+    def remembered(self, request: DiagnoseRequest, faults: Faults) -> bytes | None:
+        """The step as JSON, if that takes no planning."""
+        position, known = self._position(request, faults)
+        step = self.memory.recall(position)
+        if step is None or (_ASKS in step and not self.schema.range_warnings(known)):
+            return step
+        return self._personal(Step.model_validate_json(step), known).model_dump_json().encode()
+
+    def _position(
+        self, request: DiagnoseRequest, faults: Faults
+    ) -> tuple[_Position, dict[int, float]]:
+        schema, bins = self.schema, self.policies[request.policy].beliefs.bins
         known = schema.encode(request.observed, faults, "observed")
-        unavailable = [
+        unavailable = frozenset(
             column
             for i, name in enumerate(request.unavailable)
             if (column := schema.column(name, faults, "unavailable", i)) is not None
-        ]
-        prices = {
-            column: price
+        )
+        prices = tuple(
+            (column, price)
             for name, price in request.prices.items()
             if (column := schema.column(name, faults, "prices", name)) is not None
-        }
-        error_cost = self.error_cost
+        )
+        costs = self.error_cost
         if request.error_cost is not None:
-            error_cost = cost_matrix(request.error_cost, self.classes, faults, base=error_cost)
+            costs = cost_matrix(request.error_cost, self.classes, faults, base=costs)
         faults.raise_any()
+        answers = tuple(sorted(map(bins.answer, known, known.values())))
+        budget = request.budget_left
+        return _Position(
+            request.policy, answers, unavailable, prices, costs.tobytes(), budget
+        ), known
 
+    def _personal(self, step: Step, known: dict[int, float]) -> Step:
+        for finding in step.evidence_for + step.evidence_against:
+            column = self.schema.columns[finding.feature]
+            finding.value = self.schema[column].decode(known[column])
+        step.warnings = self.schema.range_warnings(known)
+        return step
+
+    def _work_out(self, position: _Position, known: dict[int, float]) -> Step:
+        schema, policy = self.schema, self.policies[position.policy]
+        error_cost = np.frombuffer(position.error_cost).reshape(self.error_cost.shape)
         beliefs = policy.beliefs
-        weights = beliefs.weights([beliefs.bins.answer(c, value) for c, value in known.items()])
-        budget = np.inf if request.budget_left is None else request.budget_left + BUDGET_ROUNDING
-        tests = policy.price_list.on_offer(known, unavailable, prices)
+        weights = beliefs.weights(position.answers)
+        budget = np.inf if position.budget_left is None else position.budget_left + BUDGET_ROUNDING
+        tests = policy.price_list.on_offer(known, position.unavailable, dict(position.prices))
         decision = policy.decide(weights, tests, error_cost, budget)
 
         options = self._options(decision)
@@ -62,7 +115,7 @@ class Interviewer:
             evidence = explain.evidence(schema, beliefs, known, decision.diagnosis)
         return Step(
             **self.heading,
-            policy=request.policy,
+            policy=position.policy,
             action="request" if asked else "classify",
             feature=asked.feature if asked else None,
             price=asked.price if asked else None,
@@ -77,7 +130,7 @@ class Interviewer:
             runners_up=options[1:] if asked else options[:_RUNNERS_UP],
             evidence_for=evidence[0],
             evidence_against=evidence[1],
-            warnings=schema.range_warnings(known),
+            warnings=[],
         )
 
     def _options(self, decision: Decision) -> list[RunnerUp]:
@@ -91,3 +144,10 @@ class Interviewer:
             )
             for (c, price), cost in zip(tests, decision.options.costs.tolist(), strict=False)
         ]
+
+
+def _without_values(step: Step) -> Step:
+    """So that the memory holds nobody's measurements."""
+    for finding in step.evidence_for + step.evidence_against:
+        finding.value = ""
+    return step

@@ -43,6 +43,8 @@ class ColumnReader:
             elif folded(cell) not in MISSING:
                 text = (self.decimal == "," and plain_numeral(cell, ",")) or cell
                 alike.setdefault(identity(text), []).append(text)
+        if not any(str(key).startswith("+") for key in alike):  # Beside "+", a dash is a result.
+            alike = {key: spellings for key, spellings in alike.items() if key not in ("-", ".")}
         values: list[Value] = []
         for key, spellings in alike.items():
             if isinstance(key, str) and key.endswith(".") and key[:-1] in alike:

@@ -129,7 +129,8 @@ def _with_values(name: str, feature: FeatureSpec, reader: ColumnReader) -> Featu
     """A category, or an ordinal of numbers, may leave its values to the table."""
     if feature.is_numeric or feature.levels:
         return feature
-    values = reader.distinct(name)
+    if not (values := reader.distinct(name)):
+        raise TableError(f"{reader.name}: column {quoted(name)} is empty; fill it, or leave it out")
     if feature.type == "ordinal" and any(isinstance(value, str) for value in values):
         raise SpecError(f"features.{name}.values: list {listed(values)} from lowest to highest")
     try:

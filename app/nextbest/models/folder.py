@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 from pydantic import ValidationError
 
 from nextbest.arrays import Part
@@ -22,6 +23,7 @@ from nextbest.features.spec import by_key
 from nextbest.files import PARTIAL, write_whole
 from nextbest.models.manifest import FORMAT_VERSION, Manifest, version_of
 
+Packed = bytes | memoryview
 MANIFEST = "manifest.json"
 _OUR_FILES = re.compile(rf"[a-z_]+-[0-9a-f]{{16}}\.joblib|{PARTIAL}")
 
@@ -32,9 +34,26 @@ def pack(part: Part) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(packed: bytes) -> Part:
+def unpack(packed: Packed) -> Part:
     part: Part = joblib.load(io.BytesIO(packed))
     return part
+
+
+def mapped(folder: Path, manifest: Manifest) -> tuple[dict[str, Packed], dict[str, Part]]:
+    """The parts, packed and unpacked, as views of their files, which must never be written to."""
+    packed: dict[str, Packed] = {}
+    parts = {}
+    for name, digest in manifest.checksums.items():
+        path = folder / _file_name(name, digest)
+        packed[name] = np.memmap(path, mode="r").data
+        parts[name] = _as_plain_arrays(joblib.load(path, mmap_mode="r"))
+    return packed, parts
+
+
+def stamp(folder: Path) -> object:
+    """Changes whenever a file in the folder does."""
+    states = ((path.name, path.stat()) for path in folder.iterdir())
+    return {name: (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states}
 
 
 def checksum(packed: bytes) -> str:
@@ -54,7 +73,7 @@ def check_writable(folder: Path) -> None:
         ) from None
 
 
-def write(folder: Path, manifest: Manifest, parts: Mapping[str, bytes]) -> None:
+def write(folder: Path, manifest: Manifest, parts: Mapping[str, Packed]) -> None:
     check_writable(folder)
     files = {_file_name(name, manifest.checksums[name]): packed for name, packed in parts.items()}
     try:
@@ -87,6 +106,10 @@ def read(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
     return manifest, parts
 
 
+def read_manifest(folder: Path) -> Manifest:
+    return _checked_manifest(_read_document(folder), folder)
+
+
 def damaged(folder: Path, reason: str) -> ModelFolderError:
     return ModelFolderError(f"the model in {folder} is damaged: {reason}; copy or train it again")
 
@@ -99,7 +122,7 @@ def _read_document(folder: Path) -> dict[str, Any]:
             f"{folder} is not a trained model: cannot read {MANIFEST} ({error.strerror}); "
             "`nextbest train` makes one"
         ) from None
-    except ValueError:
+    except (ValueError, RecursionError):
         raise damaged(folder, f"{MANIFEST} is not valid JSON") from None
     if not (isinstance(document, dict) and {"format_version", "checksums"} <= document.keys()):
         raise ModelFolderError(f"{folder} is not a trained model: {MANIFEST} is not nextbest's")
@@ -126,6 +149,12 @@ def _checked_manifest(document: dict[str, Any], folder: Path) -> Manifest:
     if version_of(document) != manifest.model_version:
         raise damaged(folder, f"{MANIFEST} was edited after training")
     return manifest
+
+
+def _as_plain_arrays(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_plain_arrays(inner) for key, inner in value.items()}
+    return np.asarray(value) if isinstance(value, np.memmap) else value
 
 
 def _file_name(part: str, digest: str) -> str:

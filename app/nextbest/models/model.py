@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+from nextbest.arrays import Part
 from nextbest.diagnose.request import DiagnoseRequest
 from nextbest.diagnose.step import Step
 from nextbest.errors import Fault, ModelChangedError, RequestError, UnknownModelError, quoted
@@ -36,15 +37,21 @@ class Model:
     A person is a dict, a pandas Series, or a DataFrame of one row.
     """
 
-    def __init__(self, manifest: Manifest, parts: Mapping[str, bytes]) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        parts: Mapping[str, folder.Packed],
+        unpacked: Mapping[str, Part] | None = None,
+    ) -> None:
         self._manifest = manifest
         self._parts = parts
-        self._engines = Engines.build(manifest, {n: folder.unpack(p) for n, p in parts.items()})
+        unpacked = unpacked or {name: folder.unpack(part) for name, part in parts.items()}
+        self._engines = Engines.build(manifest, unpacked)
         probes.replay(self._engines, manifest.probes)
         self._info = describe(manifest, self._engines)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._manifest, self._parts)
+        return Model, (self._manifest, {name: bytes(p) for name, p in self._parts.items()})
 
     def __repr__(self) -> str:
         return f"<nextbest.Model {self.name} {self.version}>"
@@ -144,6 +151,18 @@ def plan_settings(model: Model, fields: dict[str, Any]) -> BudgetedSettings:
     settings, faults = model._parse(BudgetedSettings, "", None, fields)
     recommender_of(model).check(settings, faults)
     return settings
+
+
+def remembered_step(model: Model, fields: dict[str, Any]) -> bytes | None:
+    """What `diagnose` would answer, as JSON, if that takes no planning."""
+    interviewer = model._serving(model._engines.interviewer, "diagnose")
+    return interviewer.remembered(*model._parse(DiagnoseRequest, "observed", None, fields))
+
+
+def load_mapped(place: Path) -> Model:
+    """Processes that map one folder share its arrays. It must have been checked, and be private."""
+    manifest = folder.read_manifest(place)
+    return Model(manifest, *folder.mapped(place, manifest))
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -1,60 +1,94 @@
-"""The parts of the OpenAPI document that FastAPI cannot infer: bodies, examples and problems."""
+"""The parts of the OpenAPI document that FastAPI cannot infer: the questions, examples and keys."""
 
 import json
 from typing import Any
 
 from fastapi import FastAPI
 from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
+from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from nextbest.models.catalogue import Catalogue
 from nextbest.models.description import ModelInfo
+from nextbest.models.live import LiveCatalogue
 from nextbest.resources import shipped
+from nextbest.service.guard import is_open
 from nextbest.service.problems import MEDIA_TYPE, Problem
+from nextbest.service.questions import QUESTIONS, Question
 
 _REFERENCE = "#/components/schemas/{model}"
 _REFUSALS = {
-    "400": "The body is not a JSON object.",
+    "400": "The body is not a JSON object, or is nested too deeply.",
+    "401": "The API key is missing or wrong.",
     "404": "No such model.",
     "409": "The model is no longer the version that the request pins.",
     "413": "The body is too large.",
     "422": "Some fields are wrong; `errors` lists them all.",
+    "503": "The service cannot answer now; see Retry-After.",
 }
 
 
-def complete_openapi(
-    app: FastAPI, bodies: dict[str, type[BaseModel]], catalogue: Catalogue
-) -> None:
-    """`bodies` gives the request type of each POST path."""
+def document_questions(app: FastAPI, models: LiveCatalogue, is_guarded: bool) -> None:
     document = app.openapi()
-    kinds: list[type[BaseModel]] = [*bodies.values(), Problem]
-    _, found = models_json_schema([(kind, "validation") for kind in kinds], ref_template=_REFERENCE)
+    kinds: list[tuple[type[BaseModel], JsonSchemaMode]] = [(Problem, "serialization")]
+    for question in QUESTIONS.values():
+        kinds += [(question.request, "validation"), (question.reply, "serialization")]
+    _, found = models_json_schema(kinds, ref_template=_REFERENCE)
     schemas = document["components"]["schemas"]
     schemas.update(found["$defs"])
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
-    for path, kind in bodies.items():
-        operation = document["paths"][path]["post"]
-        content = {"schema": _reference(kind), "examples": _examples(path, catalogue)}
-        operation["requestBody"] = {"required": True, "content": {"application/json": content}}
-        operation["responses"] |= {status: _refusal(status) for status in _REFUSALS}
-    responses = document["paths"]["/models/{name}"]["get"]["responses"]
-    responses.pop("422", None)
-    responses["404"] = _refusal("404")
+    posts = {path: {"post": _operation(question)} for path, question in QUESTIONS.items()}
+    paths = document["paths"] = posts | document["paths"]
+    paths["/models/{name}"]["get"]["responses"].pop("422", None)
+    paths["/models/{name}"]["get"]["responses"]["404"] = _refusal("404")
+    paths["/health/ready"]["get"]["responses"]["503"] = _refusal("503")
+    if is_guarded:
+        _require_keys(document)
+
+    def with_todays_examples() -> dict[str, Any]:
+        for path, item in posts.items():
+            content = item["post"]["requestBody"]["content"]["application/json"]
+            content["examples"] = _examples(path, models.catalogue, is_guarded)
+        return document
+
+    app.openapi = with_todays_examples  # type: ignore[method-assign]
 
 
-def _examples(path: str, catalogue: Catalogue) -> dict[str, Any]:
-    """The shipped examples where a bundled model is served, and a typical person for any other."""
+def _operation(question: Question) -> dict[str, Any]:
+    def as_json(kind: type[BaseModel]) -> dict[str, Any]:
+        return {"content": {"application/json": {"schema": _reference(kind)}}}
+
+    return {
+        "operationId": question.method,
+        "tags": ["Diagnose" if question.route == "diagnose" else "Recommend"],
+        "summary": question.meaning,
+        "requestBody": {"required": True} | as_json(question.request),
+        "responses": {"200": {"description": "The answer."} | as_json(question.reply)}
+        | {status: _refusal(status) for status in _REFUSALS},
+    }
+
+
+def _require_keys(document: dict[str, Any]) -> None:
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    for path, item in document["paths"].items():
+        for operation in () if is_open(path) else item.values():
+            operation["security"] = [{"key": []}]
+            operation["responses"]["401"] = _refusal("401")
+
+
+def _examples(path: str, catalogue: Catalogue, is_guarded: bool) -> dict[str, Any]:
+    """The shipped examples where a bundled model is served, and a typical person for any other.
+
+    The schema needs no key, so with keys it tells nothing of the operator's own models.
+    """
     files = sorted(shipped("openapi_examples").glob(f"{path.strip('/')}/*.json"))
     written = {file.stem: json.loads(file.read_bytes()) for file in files}
-    route = path.split("/")[1]
     examples: dict[str, Any] = {}
     for name, info in catalogue.descriptions.items():
-        if route not in info.routes:
-            continue
-        fitting = {key: e for key, e in written.items() if _fits(e["value"], info)}
-        value = {"model": name} | _own_example(path, info)
-        examples |= fitting or {name: {"summary": info.title, "value": value}}
+        if QUESTIONS[path].route in info.routes:
+            fitting = {key: e for key, e in written.items() if _fits(e["value"], info)}
+            own = {"summary": info.title, "value": {"model": name} | _own_example(path, info)}
+            examples |= fitting if fitting or is_guarded else {name: own}
     return examples
 
 

@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from http import HTTPStatus
+from http.client import responses
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from nextbest.errors import Fault, ModelChangedError, RequestError, UnknownModelError
 
 MEDIA_TYPE = "application/problem+json"
+REFUSALS = (RequestError, UnknownModelError, ModelChangedError, HTTPException)
 _FAULTS_IN_DETAIL = 3
 
 
@@ -26,33 +27,26 @@ def problem(
     status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
 ) -> Response:
     body = Problem(
-        title=HTTPStatus(status).phrase, status=status, detail=detail, errors=list(faults)
+        title=responses.get(status, ""), status=status, detail=detail, errors=list(faults)
     )
     # json.dumps escapes the broken text that a user's own keys may bring into a pointer.
     return Response(json.dumps(body.model_dump()), status, headers, MEDIA_TYPE)
 
 
-def answer_errors_with_problems(app: FastAPI) -> None:
-    @app.exception_handler(RequestError)
-    async def bad_fields(_: Request, error: RequestError) -> Response:
+async def refusal(request: Request, error: Exception) -> Response:
+    """For any of REFUSALS."""
+    if isinstance(error, RequestError):
         detail = str(RequestError(error.faults[:_FAULTS_IN_DETAIL]))
         if (more := len(error.faults) - _FAULTS_IN_DETAIL) > 0:
             detail += f"; and {more} more, listed in errors"
         return problem(422, detail, error.faults)
-
-    @app.exception_handler(UnknownModelError)
-    async def unknown_model(request: Request, error: UnknownModelError) -> Response:
+    if isinstance(error, UnknownModelError):
         return problem(404, str(error), [Fault("/model", str(error))] * (request.method == "POST"))
-
-    @app.exception_handler(ModelChangedError)
-    async def model_changed(_: Request, error: ModelChangedError) -> Response:
-        return problem(409, str(error), [Fault("/model_version", str(error))])
-
-    @app.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> Response:
+    if isinstance(error, HTTPException):
         faults = [Fault("", error.detail)] * (error.status_code == 400)
         return problem(error.status_code, error.detail, faults, error.headers)
+    return problem(409, str(error), [Fault("/model_version", str(error))])
 
-    @app.exception_handler(Exception)
-    async def failed(_: Request, error: Exception) -> Response:
-        return problem(500, "the service failed on this request; its log has the cause")
+
+async def failure(*_: object) -> Response:
+    return problem(500, "the service failed; its log has the cause, under this X-Request-ID")

@@ -1,39 +1,67 @@
-"""Running the service in one process, or in several."""
+"""Running the service in one process, or in several.
+
+The first process watches the operator's folder, and copies each model that passes its checks into
+a private folder. Workers map that copy, so they share its pages and never meet a bad model.
+"""
 
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 import uvicorn
-from fastapi import FastAPI
 
 from nextbest.diagnose.planning.rehearsal import rehearse_planning
+from nextbest.errors import NextbestError, quoted
 from nextbest.models.bundled import train_bundled
-from nextbest.models.catalogue import Catalogue
-from nextbest.service.app import create_app
+from nextbest.models.mirror import Mirror
+from nextbest.service import logs, worker
+from nextbest.service.metrics import Metrics
+from nextbest.service.protocol import WholeReplies
+from nextbest.service.repeating import Repeating
 from nextbest.service.settings import Settings
 
 
 def serve(settings: Settings, progress: Callable[[str], None]) -> None:
+    if not (settings.api_keys or settings.allow_anonymous or settings.is_on_loopback):
+        raise NextbestError(
+            f"{quoted(settings.host)} is not a loopback address, and there are no API keys; set "
+            "NEXTBEST_API_KEYS, or NEXTBEST_ALLOW_ANONYMOUS=1 if something else guards the service"
+        )
+    # uvicorn drains its requests and then raises the signal again, which would skip the clean-up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    logs.capture_libraries()
     home = settings.models or _bundled(settings.cache_dir, progress)
-    catalogue = Catalogue.from_folder(home)
-    progress(f"Preparing {', '.join(catalogue.descriptions)} (the first start also compiles)")
-    # Built here even for several workers: a bad model is refused once, and the compiling is shared.
-    app = create_app(catalogue)
-    if settings.workers == 1:
-        uvicorn.run(app, host=settings.host, port=settings.port)
-        return
-    del app, catalogue
-    os.environ["NEXTBEST_MODELS"] = str(home)
-    uvicorn.run(
-        f"{__name__}:{worker_app.__name__}",
-        factory=True,
-        host=settings.host,
-        port=settings.port,
-        workers=settings.workers,
-    )
+    with tempfile.TemporaryDirectory(prefix="nextbest-") as folder:
+        # Workers read the settings again, so they must not meet a variable that a flag overrode.
+        os.environ |= {"NEXTBEST_PORT": "", "NEXTBEST_WORKERS": "", worker.PRIVATE_FOLDER: folder}
+        metrics = Metrics(Path(folder, "metrics"))
+        progress("Preparing the models (the first start also compiles)")
+        mirror = Mirror(home, Path(folder, "models"), logs.log)
+
+        def follow() -> None:
+            mirror.refresh()
+            metrics.refused.set(len(mirror.refused))
+
+        with closing(Repeating(follow, settings.reload_seconds)):
+            uvicorn.run(
+                f"{worker.__name__}:{worker.app.__name__}",
+                factory=True,
+                host=settings.host,
+                port=settings.port,
+                workers=settings.workers,
+                http=WholeReplies,
+                ws="none",
+                log_config=None,
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                timeout_worker_healthcheck=120,
+            )
 
 
 def _bundled(cache: Path, progress: Callable[[str], None]) -> Path:
@@ -45,7 +73,3 @@ def _bundled(cache: Path, progress: Callable[[str], None]) -> Path:
     )
     with subprocess.Popen([sys.executable, "-c", script]):
         return train_bundled(cache, progress)
-
-
-def worker_app() -> FastAPI:
-    return create_app(Catalogue.from_folder(Path(os.environ["NEXTBEST_MODELS"])))

@@ -1,0 +1,12 @@
+#!/bin/sh
+# Runs its arguments with what the build prepared. Only a temporary folder is written to.
+set -eu
+prefix=$(dirname "$0")
+
+[ -w "${TMPDIR:-/tmp}" ] || export TMPDIR=/dev/shm
+# Numba reads its cache only from a folder that it could also write to.
+export NUMBA_CACHE_DIR="${TMPDIR:-/tmp}/kernels"
+mkdir -p "$NUMBA_CACHE_DIR"
+cp -R --no-preserve=mode "$prefix/kernels/." "$NUMBA_CACHE_DIR"
+export NEXTBEST_MODELS="${NEXTBEST_MODELS:-$prefix/models}"
+exec "$@"

@@ -1,0 +1,101 @@
+"""The shipped nginx and Prometheus configurations, in front of two real servers."""
+
+import os
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import httpx
+import pytest
+import yaml
+
+from tests.deploy.peers import name_server, program, rewritten
+from tests.service.running import free_port, running, samples, started, wait_for
+
+pytestmark = pytest.mark.slow
+HOSTS, KEYS = ["127.0.0.2", "127.0.0.3"], "first,second"
+AUTHORISED = {"Authorization": "Bearer second"}
+
+
+@pytest.fixture
+def replicas(cache, tmp_path):
+    port, settings = free_port(), {"NEXTBEST_API_KEYS": KEYS, "TMPDIR": str(tmp_path)}
+    with ExitStack() as stack:
+        clients = [
+            stack.enter_context(
+                running(tmp_path, "--models", cache / "bundled", host=host, port=port, **settings)
+            )
+            for host in HOSTS
+        ]
+        for client in clients:
+            client.headers.update(AUTHORISED)
+        yield clients
+
+
+def test_killing_a_replica_under_load_loses_no_request(replicas, cvd, tmp_path):
+    nginx, port, done = program("nginx"), free_port(), threading.Event()
+    bodies = {"/diagnose": {}, "/recommend": {"instance": cvd.describe().example}}
+
+    def keep_asking(path):
+        statuses = set()
+        while not done.is_set():
+            statuses.add(proxy.post(path, json=bodies[path], headers=AUTHORISED).status_code)
+        return statuses
+
+    def answered(replica):
+        return sum(samples(replica, "nextbest_requests_total", route="/recommend", status="200"))
+
+    with name_server(HOSTS) as dns:
+        addresses = {"127.0.0.11": f"127.0.0.1:{dns}", "listen 8080": f"listen 127.0.0.1:{port}"}
+        addresses |= {":8000": f":{replicas[0].base_url.port}", "/tmp/": f"{tmp_path}/"}
+        command = [nginx, "-c", rewritten("nginx.conf", tmp_path, addresses), "-e", "stderr"]
+        with (
+            started(
+                [*command, "-g", "daemon off;"], tmp_path / "log", f"http://127.0.0.1:{port}"
+            ) as proxy,
+            ThreadPoolExecutor(8) as pool,
+        ):
+            askers = [pool.submit(keep_asking, path) for path in [*bodies] * 4]
+            try:
+                wait_for(lambda: min(map(answered, replicas)) > 20)
+                replicas[0].process.kill()
+                before = answered(replicas[1])
+                wait_for(lambda: answered(replicas[1]) > before + 100)
+            finally:
+                done.set()
+            assert [asker.result() for asker in askers] == [{200}] * 8
+            assert '"upstream_status":"502, 200"' in proxy.log()
+
+            assert (
+                proxy.post("/diagnose?who=Mustermann", content=" " * 9**8).json()["status"] == 413
+            )
+            replicas[1].process.kill()
+            refused = proxy.post("/diagnose?who=Mustermann")
+            assert (refused.json()["status"], refused.headers["retry-after"]) == (503, "2")
+            assert "Mustermann" not in proxy.log()
+
+
+def test_prometheus_scrapes_with_keys_on(replicas, tmp_path):
+    program("prometheus")
+    key, address = {"/tmp/": f"{tmp_path}/"}, f"127.0.0.1:{free_port()}"
+    # Prometheus asks the system's resolver, so here the replicas are listed.
+    config = rewritten("prometheus.yml", tmp_path, key | {"10s": "1s"})
+    subprocess.run([program("promtool"), "check", "config", "--syntax-only", config], check=True)
+    settings = yaml.safe_load(config.read_text())
+    del (job := settings["scrape_configs"][0])["dns_sd_configs"]
+    job["static_configs"] = [{"targets": [client.base_url.netloc.decode() for client in replicas]}]
+    config.write_text(yaml.safe_dump(settings))
+
+    def models_seen():
+        with suppress(httpx.TransportError, KeyError, ValueError):
+            url = f"http://{address}/api/v1/query?query=nextbest_model_loaded"
+            return len(httpx.get(url, trust_env=False).json()["data"]["result"])
+
+    command = ["sh", rewritten("prometheus.sh", tmp_path, key), f"--config.file={config}"]
+    command += [f"--storage.tsdb.path={tmp_path}/data", f"--web.listen-address={address}"]
+    with subprocess.Popen(command, env=os.environ | {"NEXTBEST_API_KEYS": KEYS}) as prometheus:
+        try:
+            wait_for(lambda: models_seen() == 4, seconds=60)
+        finally:
+            prometheus.terminate()
