@@ -64,7 +64,7 @@ def test_a_messy_file_drafts_the_same_model(table, tmp_path):
     table = table.drop(columns="sugar")
     _, clean = drafted(tmp_path, table.to_csv(index=False))
     text = table.to_csv(index=False, sep=";", decimal=",", na_rep="?")
-    _, messy = drafted(tmp_path, f'\ufeff"Ward" export\n\n{text};;\n', target="ill")
+    _, messy = drafted(tmp_path, f'\ufeff"Ward" export\nOutcome:;ill\n\n{text};;\n', target="ill")
     assert clean.schema.features == messy.schema.features
     np.testing.assert_array_equal(clean.rows, messy.rows)
 

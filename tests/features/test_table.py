@@ -71,6 +71,9 @@ def test_empty_cells_are_imputed_and_counted(tmp_path, table):
         ("x,y\n1,\u00e9\n2,e\u0301\n", "but holds 1"),
         ("x,y\n,a\n,b\n", "column 'x' is empty"),
         ("x,y\n", "no rows"),
+        ('x,y\n1.018,a\n"7,5",b\n', r"row 2.*'1.018'.*\[table\] decimal"),
+        ("x;y\n1,018;a\n7.5;b\n", r"row 2.*'1,018'.*\[table\] decimal"),
+        ('x,note,y\n1,",a\n2,,b\n3,",b\n4,,a\n', "row 2: a quotation mark opens"),
         ('x,y\n1,a\n2,"b\n3,a\n', "stray quotation mark"),
         ("", "is empty"),
         ("x,y\n1,é\n2,b\n".encode("cp1252"), r"\[table\] encoding"),
@@ -140,3 +143,8 @@ def test_a_number_is_cut_into_a_target(train):
     assert (facts.class_counts, facts.rows_without_target) == ({"false": 2, "true": 2}, 1)
     with pytest.raises(nextbest.TableError, match="'y at most 9' must hold for some rows"):
         train(SMALL | {"target": {"column": "y", "at_most": 9}}, text)
+
+
+def test_a_row_of_dashes_is_no_class_but_a_dash_beside_a_plus_is(train):
+    assert train(SMALL, "x,y\n-,-\n1,a\n2,b\n").describe().classes == ["a", "b"]
+    assert train(SMALL, "x,y\n1,+\n2,-\n").describe().classes == ["+", "-"]

@@ -10,6 +10,7 @@ import pytest
 from lightgbm import LGBMClassifier, early_stopping
 from sklearn import ensemble, preprocessing
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
@@ -255,3 +256,80 @@ def allowed_moves(feature, start):
     values = feature.values or np.arange(-4, 6, feature.step).tolist()
     costs = {value: move_cost(feature, start, value, {}, 2) for value in values if value != start}
     return {value: cost for value, cost in costs.items() if cost is not None}
+
+
+def test_float32_columns_stay_float32_through_a_scaler():
+    rows, labels = data()
+    rows = rows[NUMBERS].astype("float32")
+    estimator = make_pipeline(preprocessing.StandardScaler(), clone(TREES["xgboost"]))
+    assert_compiled_and_equal(adopt(estimator.fit(rows, labels), rows, labels), estimator, rows)
+
+
+def test_strict_encoders_on_bounded_integers_and_steep_power_transforms():
+    rows, labels = data()
+    rows = rows[["visits", "big v"]]
+    steps = (
+        (preprocessing.OneHotEncoder(), ["visits"]),
+        (preprocessing.PowerTransformer(), ["big v"]),
+    )
+    estimator = make_pipeline(make_column_transformer(*steps), clone(TREES["forest"]))
+    features = FEATURES | {"visits": {"type": "integer", "min": 0, "max": 5}}
+    model = adopt(estimator.fit(rows, labels), rows, labels, features)
+    assert_compiled_and_equal(model, estimator, rows[:100])
+
+
+def test_pandas_categories_reach_a_booster_inside_a_wrapper():
+    rows, labels = data()
+    rows = rows[["u", "diet"]].astype({"diet": "category"})
+    booster = XGBClassifier(**XGB, enable_categorical=True)
+    scaled = make_column_transformer(
+        (preprocessing.StandardScaler(), ["u"]), remainder="passthrough"
+    )
+    pipeline = make_pipeline(scaled.set_output(transform="pandas"), booster).fit(rows, labels)
+    assert_compiled_and_equal(adopt(pipeline, rows, labels), pipeline, rows[:40])
+    calibrated = CalibratedClassifierCV(TREES["lightgbm"], cv=2).fit(rows, labels)
+    risks = adopt(calibrated, rows, labels).recommend_table(rows[:9], budget=0).risk_before
+    np.testing.assert_allclose(risks, calibrated.predict_proba(rows[:9])[:, 1])
+
+
+def encoding(name):
+    encoder = make_pipeline(SimpleImputer(strategy="constant"), one_hot())
+    return make_pipeline(make_column_transformer((encoder, [name])), clone(TREES["forest"]))
+
+
+def test_a_category_that_pandas_read_as_missing_is_passed_as_missing():
+    rows, labels = data()
+    as_read = rows[["diet"]].replace("None", np.nan)
+    estimator = encoding("diet").fit(as_read, labels)
+    risks = (
+        adopt(
+            estimator,
+            rows[["diet"]],
+            labels,
+            FEATURES | {"diet": FEATURES["diet"] | {"values": ["meat", "fish", "plants", "None"]}},
+        )
+        .recommend_table(rows[:30], budget=0)
+        .risk_before
+    )
+    np.testing.assert_allclose(risks, estimator.predict_proba(as_read[:30])[:, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "fitted", "message"),
+    [
+        ("site", lambda rows, y: encoding("site").fit(rows.astype(str), y), "'site' as the texts"),
+        ("diet", lambda rows, y: encoding("diet").fit(rows.replace("fish", "cod"), y), "'cod'"),
+        ("u", lambda rows, y: LogisticRegression().fit(rows, 1 - y), "the lower risk"),
+        (
+            "u",
+            lambda rows, y: make_pipeline(
+                preprocessing.FunctionTransformer(lambda table: table), LogisticRegression()
+            ).fit(rows, y),
+            "cannot be pickled",
+        ),
+    ],
+)
+def test_an_estimator_that_would_misread_the_spec_is_refused(name, fitted, message):
+    rows, labels = data()
+    with pytest.raises(nextbest.SpecError, match=message):
+        adopt(fitted(rows[[name]], labels), rows[[name]], labels)

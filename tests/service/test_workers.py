@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -28,8 +29,11 @@ def serves(client, model):
 
 
 def workers(client):
-    children = psutil.Process(client.process.pid).children()
-    return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+    found = []
+    for child in psutil.Process(client.process.pid).children():
+        with suppress(psutil.NoSuchProcess):
+            found += [child] * ("spawn_main" in " ".join(child.cmdline()))
+    return found
 
 
 def test_own_models_come_with_their_own_examples(client, model):

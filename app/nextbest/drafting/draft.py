@@ -9,7 +9,7 @@ import numpy as np
 from nextbest.arrays import Floats
 from nextbest.drafting.kinds import Column, filled, infer, is_numeral, left_out
 from nextbest.drafting.leaks import telling_power
-from nextbest.errors import TableError, quoted
+from nextbest.errors import TableError, listed, quoted
 from nextbest.features.columns import ColumnReader
 from nextbest.features.feature import FeatureSpec
 from nextbest.features.header import require
@@ -36,6 +36,8 @@ class Draft:
             yield f"Check the outcome, which was guessed from a number: {self.target.condition}."
         else:
             yield f"Check the class to avoid, which was guessed: {quoted(self.target.avoid)}."
+        if rare := [name for name, count in self.class_counts.items() if count == 1]:
+            yield f"Check the target's {listed(rare)}: a class of one row may be a slip."
         for column in self.columns:
             if column.remark:
                 verdict = "Check" if column.is_used else "Left out"
@@ -77,7 +79,8 @@ def _target(name: str, is_numeric: bool, reader: ColumnReader) -> TargetSpec:
 
 
 def _likely_bad_class(counts: dict[str, int]) -> bool | int | float | str:
-    """The yes of a yes and a no, or else the rarest."""
+    """The yes of a yes and a no, or else the rarest. A class of one row may be a slip."""
+    counts = {name: count for name, count in counts.items() if count > 1} or counts
     try:
         truths = {read_boolean(name, fractions=False): name for name in counts}
         name = truths[1] if len(counts) == 2 else min(counts, key=counts.__getitem__)

@@ -94,6 +94,8 @@ def _typed(name: str, counts: Counter[str | float], reader: ColumnReader) -> Col
     feature = FeatureSpec(type="category", values=values)
     if len(values) == 1:
         return left_out(name, "has one value only", feature)
+    if not words:
+        return Column(name, feature, "is taken for codes; if it holds amounts, make it an integer")
     return Column(name, feature)
 
 

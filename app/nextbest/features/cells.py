@@ -3,17 +3,21 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from nextbest.errors import quoted
 from nextbest.features.feature import FeatureSpec
 from nextbest.features.numerals import is_ambiguous, plain_numeral
+from nextbest.features.table import Table
 from nextbest.features.values import folded
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 MISSING_IF_UNLISTED = MISSING | {"none", "-", "."}
 """The others could well name a category, so they mean "missing" only where the values are known."""
+
+_FEWEST_VOTES = 3
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,16 @@ class CellReader:
     separator: str
     setting: str
     """Where the user can name the decimal mark."""
+    is_sure: bool
+    """Whether the other mark may be taken for a thousands mark, which multiplies by 1,000."""
+
+    @classmethod
+    def for_table(cls, table: Table, lead: int) -> Self:
+        """`lead` is that of the decimal point. A slip in a cell or two must not settle things."""
+        declared, separator = table.settings.decimal, table.separator
+        voted = None if lead == 0 else "." if lead > 0 else ","
+        is_sure = bool(declared) or (abs(lead) >= _FEWEST_VOTES and voted != separator)
+        return cls(declared or voted, separator, f"{table.prefix}decimal", is_sure)
 
     @cached_property
     def _plain(self) -> re.Pattern[str]:
@@ -38,7 +52,7 @@ class CellReader:
             return feature.encode(cell)
         if folded(cell) in MISSING_IF_UNLISTED:
             return np.nan
-        if self.decimal is None and is_ambiguous(cell, self.separator):
+        if not self.is_sure and is_ambiguous(cell, self.decimal, self.separator):
             raise ValueError(
                 f"{quoted(cell)} may hold a decimal mark or a thousands mark; say which mark is "
                 f'the decimal one with {self.setting}: "." or ","'

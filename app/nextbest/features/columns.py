@@ -11,7 +11,7 @@ from nextbest.arrays import Floats
 from nextbest.errors import TableError, quoted
 from nextbest.features.cells import MISSING, CellReader
 from nextbest.features.feature import FeatureSpec
-from nextbest.features.numerals import decimal_mark, lead_of_the_point, plain_numeral
+from nextbest.features.numerals import lead_of_the_point, plain_numeral
 from nextbest.features.table import Table
 from nextbest.features.values import folded, identity, is_numeral, tidy
 from nextbest.messages import Value
@@ -24,15 +24,15 @@ class ColumnReader:
     """Reads the columns of one table, and gathers their faults for one message."""
 
     def __init__(self, table: Table) -> None:
-        self._table, self.name = table, table.name
+        self._table, self.name, self.singles = table, table.name, table.singles
         self.cells = table.whole()
         self._faults: list[tuple[int, str]] = []
         self.settle_decimal([])
 
     def settle_decimal(self, numeric_columns: list[str]) -> None:
-        table, cells = self._table, set(chain.from_iterable(self.cells[numeric_columns].to_numpy()))
-        self.decimal = table.settings.decimal or decimal_mark(lead_of_the_point(cells))
-        self._reader = CellReader(self.decimal, table.separator, f"{table.prefix}decimal")
+        cells = set(chain.from_iterable(self.cells[numeric_columns].to_numpy()))
+        self._reader = CellReader.for_table(self._table, lead_of_the_point(cells))
+        self.decimal = self._reader.decimal
 
     def distinct(self, name: str) -> list[Value]:
         """The column's values in sorted order, each in its most frequent spelling."""

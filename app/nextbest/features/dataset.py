@@ -1,6 +1,6 @@
 """A spec's training table as arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -33,6 +33,8 @@ class Dataset:
     """The features in the order of the table's columns."""
     spellings: dict[str, dict[float, Value]]
     """How the table writes each value of a feature with listed values."""
+    singles: Collection[str] = ()
+    """The columns that the table stores as float32."""
 
     def imputed_rows(self) -> Floats:
         typical = [feature.encode(feature.typical) for feature in self.schema]
@@ -96,6 +98,7 @@ def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Data
         spellings={
             f.name: reader.as_pandas_reads(f.name, columns[f.name]) for f in features if f.levels
         },
+        singles=reader.singles,
     )
 
 

@@ -9,10 +9,10 @@ from nextbest.features.values import folded
 ROWS_SEARCHED = 50
 
 
-def likeness(cells: Sequence[object], wanted: Sequence[str]) -> tuple[int, bool]:
+def likeness(cells: Sequence[object], wanted: Sequence[str]) -> tuple[int, int]:
     """How much a row looks like the header. The first row with the most is taken for it."""
     filled = [str(cell) for cell in cells if cell != ""]
-    return len(set(map(_key, filled)).intersection(map(_key, wanted))), len(filled) > 1
+    return len(set(map(_key, filled)).intersection(map(_key, wanted))), len(filled)
 
 
 def column_names(header: Sequence[object], wanted: Sequence[str], source: str) -> list[str]:

@@ -27,10 +27,12 @@ def plain_numeral(cell: str, decimal: str) -> str | None:
     return None
 
 
-def is_ambiguous(cell: str, separator: str) -> bool:
-    """1,234 is. So is 1.234, between the semicolons that go with decimal commas."""
+def is_ambiguous(cell: str, likely_decimal: str | None, separator: str) -> bool:
+    """1,234 is, and so is 1.234 between semicolons, unless its mark is the likely decimal one."""
     by_point, by_comma = plain_numeral(cell, "."), plain_numeral(cell, ",")
     differs = by_point is not None and by_comma is not None and by_point != by_comma
+    if likely_decimal:
+        return differs and likely_decimal not in cell
     return differs and ("," in cell or separator == ";")
 
 
@@ -41,7 +43,3 @@ def lead_of_the_point(cells: Iterable[str | float]) -> int:
         for cell in cells
         if isinstance(cell, str) and ("." in cell or "," in cell)
     )
-
-
-def decimal_mark(lead: int) -> str | None:
-    return None if lead == 0 else "." if lead > 0 else ","

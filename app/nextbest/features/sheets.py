@@ -39,6 +39,8 @@ class Sheet:
     """The number of the row below the header, as a spreadsheet counts."""
     rows: Callable[[], Iterator[list[Cell]]]
     separator: str = ""
+    singles: Sequence[int] = ()
+    """The positions of the columns that are stored as float32."""
 
 
 def from_file(path: Path, wanted: Sequence[str], encoding: str, setting: str) -> Sheet:
@@ -54,7 +56,8 @@ def from_file(path: Path, wanted: Sequence[str], encoding: str, setting: str) ->
 
 
 def from_frame(frame: pd.DataFrame) -> Sheet:
-    return Sheet([_cell(name) for name in frame.columns], 1, lambda: _typed_rows(frame))
+    singles = [at for at, kind in enumerate(frame.dtypes) if str(kind).lower() == "float32"]
+    return Sheet(list(map(_cell, frame.columns)), 1, lambda: _typed_rows(frame), singles=singles)
 
 
 @dataclass(frozen=True)
@@ -135,16 +138,16 @@ def _parquet(path: Path) -> Sheet:
     with _binary(path, "Parquet"):
         import pyarrow.parquet
 
-        stored = pyarrow.parquet.read_schema(path).names
-    names = [name for name in stored if not name.startswith("__index_level_")]
+        stored = pyarrow.parquet.read_schema(path)
 
     def rows() -> Iterator[list[Cell]]:
         with _binary(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
-            for batch in file.iter_batches(1 + _CELLS_AT_ONCE // len(stored), columns=names):
+            for batch in file.iter_batches(1 + _CELLS_AT_ONCE // len(stored)):
                 frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
                 yield from _typed_rows(frame)
 
-    return Sheet([_cell(name) for name in names], 1, rows)
+    singles = [at for at, kind in enumerate(stored.types) if kind == pyarrow.float32()]
+    return Sheet(list(map(_cell, stored.names)), 1, rows, singles=singles)
 
 
 def _workbook(path: Path, wanted: Sequence[str]) -> Sheet:

@@ -44,6 +44,7 @@ class Table:
         self.separator = self._sheet.separator
         self.columns = column_names(self._sheet.header, wanted, self.name)
         """A column without a name has an empty one."""
+        self.singles = {name for at, name in enumerate(self.columns) if at in self._sheet.singles}
 
     def rows(self) -> Iterator[Row]:
         """Read afresh at each call. A file's empty rows are left out; a DataFrame has none."""
@@ -51,13 +52,18 @@ class Table:
         for number, cells in enumerate(self._sheet.rows(), self._sheet.first_row):
             if not any(cells) and self._sheet.first_row > 1:
                 continue
+            if any(self._holds_rows(cell) for cell in cells if "\n" in str(cell)):
+                raise TableError(
+                    f"{self.name}, row {number}: a quotation mark opens a cell that swallows the "
+                    "rows below it; remove that mark"
+                )
             fault = None
             if len(cells) < width or any(cells[width:]):
                 fault = self._misfit(len(cells))
             yield Row(number, (cells + [""] * width)[:width], fault)
 
     def whole(self) -> pd.DataFrame:
-        """The named columns, indexed by row number."""
+        """The columns that someone has named, indexed by row number."""
         rows = {}
         for row in self.rows():
             if row.fault:
@@ -66,7 +72,12 @@ class Table:
         if not rows:
             raise TableError(f"{self.name} has no rows below its header")
         cells = pd.DataFrame(list(rows.values()), list(rows), self.columns, dtype=object)
-        return cells.loc[:, cells.columns != ""]
+        return cells.loc[:, ~cells.columns.str.fullmatch(r"|__index_level_\d+__")]
+
+    def _holds_rows(self, cell: Cell) -> bool:
+        """Two stray quotation marks in one column join whole rows, and leave the width right."""
+        gaps, text = len(self.columns) - 1, str(cell)
+        return bool(self.separator) and 1 < text.count(self.separator) == gaps * text.count("\n")
 
     def _misfit(self, count: int) -> str:
         if not self.separator:

@@ -25,6 +25,8 @@ from nextbest.recommend.cross_fitting import cross_fit
 from nextbest.recommend.levers import LeverSet
 from nextbest.recommend.recommender import Recommender
 
+_ROWS_SCORED = 2000
+
 
 class AdviceFitter:
     """Fills in `quality` as it goes."""
@@ -54,6 +56,7 @@ class AdviceFitter:
             if estimator is None:
                 estimator = read_estimator(sources.home / settings.estimator)
             risk_model = adopt(estimator, data, self._progress)
+            self._check_direction(risk_model)
             unseen = self._held_out(sources, risk_model)
         kernel, rows = self._kernel(), data.imputed_rows()
         ordered = np.flatnonzero([feature.type != "category" for feature in data.schema])
@@ -78,6 +81,22 @@ class AdviceFitter:
         if self._quality.risk:
             self._progress(f"Out-of-bag AUC: {self._quality.risk.auc:.3f}")
         return fitted.forest
+
+    def _check_direction(self, risk_model: RiskModel) -> None:
+        """Classes 0 and 1 match whichever way round they are meant."""
+        data = self._data.sample(_ROWS_SCORED)
+        had_it = data.labels == self._avoid
+        risks = risk_model.probabilities(data.imputed_rows())[:, self._avoid]
+        if (quality := risk_quality(had_it, risks)) is None:
+            return
+        self._progress(f"Its AUC on this table, which it may have seen, is {quality.auc:.3f}")
+        spread_by_chance = np.sqrt((len(risks) + 1) / (12 * had_it.sum() * (~had_it).sum()))
+        if quality.auc < 0.5 - 4 * spread_by_chance:
+            raise SpecError(
+                "recommend.estimator: gives those who had the outcome the lower risk (AUC "
+                f"{quality.auc:.2f}); its classes, or its columns, mean something else than the "
+                "spec's"
+            )
 
     def _held_out(self, sources: Sources, risk_model: RiskModel) -> Dataset | None:
         if self._settings.held_out is None:

@@ -27,6 +27,8 @@ class Argument:
     """The array form of each of those, where it is not their position."""
     categories: list[Any] | None = None
     """If it wants the column with the pandas type `category`."""
+    dtype: str = "float64"
+    """A scaler rounds by its input's type, and a threshold may lie right on a value."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class BatchedEstimator:
         import pandas as pd  # Slow to import, and a compiled model never needs it.
 
         columns = {
-            a.name: rows[:, a.column] if spelt is None else spelt(rows[:, a.column])
+            a.name: rows[:, a.column].astype(a.dtype) if spelt is None else spelt(rows[:, a.column])
             for a, spelt in zip(self.arguments, self._spellers, strict=True)
         }
         table = pd.DataFrame(columns)

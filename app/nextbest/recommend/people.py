@@ -8,7 +8,7 @@ from itertools import islice
 from nextbest.errors import TableError, quoted
 from nextbest.features.cells import CellReader
 from nextbest.features.header import require
-from nextbest.features.numerals import decimal_mark, lead_of_the_point
+from nextbest.features.numerals import lead_of_the_point
 from nextbest.features.schema import Schema
 from nextbest.features.sheets import Cell
 from nextbest.features.table import Row, Table
@@ -42,15 +42,12 @@ class People:
             lead += lead_of_the_point({r.cells[at] for r in rows if not r.fault for at in numeric})
         if not count:
             raise TableError(f"{table.name} has no rows below its header")
-        decimal = table.settings.decimal or decimal_mark(lead)
         others = {
             name or f"column {at + 1}": at
             for at, name in enumerate(table.columns)
             if name not in features
         }
-        return cls(
-            count, features, others, CellReader(decimal, table.separator, f"{table.prefix}decimal")
-        )
+        return cls(count, features, others, CellReader.for_table(table, lead))
 
     def identifiers(self, row: Row) -> dict[str, Cell]:
         return {name: row.cells[at] for name, at in self.others.items()}

@@ -1,8 +1,10 @@
 """Taking on the user's own fitted classifier: matching it to the spec, and compiling it."""
 
+import pickle
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +13,14 @@ import numpy as np
 from sklearn.exceptions import InconsistentVersionWarning
 
 from nextbest.arrays import Floats
-from nextbest.errors import RequestError, SpecError, listed, quoted
+from nextbest.errors import RequestError, listed
 from nextbest.features.dataset import Dataset
-from nextbest.features.feature import Feature
 from nextbest.features.values import Choices
-from nextbest.messages import Value
 from nextbest.predict.estimator import Argument, BatchedEstimator
 from nextbest.predict.own.categoricals import pandas_categories
 from nextbest.predict.own.encoders import encoded_columns
-from nextbest.predict.own.foreign import NotCompilableError
+from nextbest.predict.own.foreign import NotCompilableError, refusal
+from nextbest.predict.own.spellings import spellings_for
 from nextbest.predict.own.translate import translate
 from nextbest.predict.risk_model import RiskModel
 
@@ -32,15 +33,15 @@ def read_estimator(path: Path) -> Any:
             warnings.simplefilter("error", InconsistentVersionWarning)
             return joblib.load(path)
     except InconsistentVersionWarning as mismatch:
-        raise _refusal(
+        raise refusal(
             f"{path} was saved by scikit-learn {mismatch.original_sklearn_version}, and may "
             f"predict wrongly under {mismatch.current_sklearn_version}; refit it, or install "
             "that version"
         ) from None
     except OSError as error:
-        raise _refusal(f"cannot read {path}: {error.strerror}") from None
+        raise refusal(f"cannot read {path}: {error.strerror}") from None
     except Exception as error:  # Unpickling runs foreign code, which may raise anything.
-        raise _refusal(
+        raise refusal(
             f"{path} does not unpickle ({error!r}); save it with joblib.dump, under the library "
             "versions that are installed here"
         ) from None
@@ -48,14 +49,20 @@ def read_estimator(path: Path) -> Any:
 
 def adopt(estimator: Any, data: Dataset, progress: Callable[[str], None]) -> RiskModel:
     if not (hasattr(estimator, "predict_proba") and hasattr(estimator, "classes_")):
-        raise _refusal("must be a fitted classifier, with predict_proba and classes_")
+        raise refusal("must be a fitted classifier, with predict_proba and classes_")
     if getattr(estimator, "n_outputs_", 1) != 1:
-        raise _refusal("predicts several targets at once; fit it on the spec's target alone")
+        raise refusal("predicts several targets at once; fit it on the spec's target alone")
     rows = data.imputed_rows()[:_CHECKED_ROWS]
     batched = _callable_form(estimator, data, rows)
+    if not data.singles and _depends_on_precision(batched, rows):
+        progress(
+            "The estimator answers differently for float32 and float64, and is given float64. If "
+            "it was fitted on float32, train on a DataFrame or a Parquet file with that type"
+        )
     try:
         forest = translate(batched, data.schema, rows)
     except NotCompilableError as reason:
+        _check_storable(estimator)
         progress(f"The estimator will be called in batches, through predict_proba: {reason}")
         return batched
     progress("Compiled the estimator, and checked it against its own predict_proba")
@@ -73,11 +80,13 @@ def _callable_form(estimator: Any, data: Dataset, rows: Floats) -> BatchedEstima
     typed = pandas_categories(estimator, [data.schema[column] for column in columns])
     for written in (data.spellings, {}):
         arguments = []
-        for position, (name, column) in enumerate(zip(names, columns, strict=True)):
-            feature, categories = data.schema[column], typed.get(position)
+        for name, column in zip(names, columns, strict=True):
+            feature = data.schema[column]
+            categories = typed.get(feature.name)
             known = categories or encoded.get(name)
-            spellings = _spellings(feature, known, written.get(feature.name, {}))
-            arguments.append(Argument(name, column, spellings, feature.levels, categories))
+            spellings = spellings_for(feature, known, written.get(feature.name, {}))
+            dtype = "float32" if feature.name in data.singles else "float64"
+            arguments.append(Argument(name, column, spellings, feature.levels, categories, dtype))
         batched = BatchedEstimator(estimator, arguments, by_name, class_order)
         try:
             batched.probabilities(rows)
@@ -85,7 +94,24 @@ def _callable_form(estimator: Any, data: Dataset, rows: Floats) -> BatchedEstima
             failure = error.__cause__
         else:
             return batched
-    raise _refusal(f"fails on the training rows, given with the spec's names and values: {failure}")
+    raise refusal(f"fails on the training rows, given with the spec's names and values: {failure}")
+
+
+def _depends_on_precision(batched: BatchedEstimator, rows: Floats) -> bool:
+    narrow = replace(batched, arguments=[replace(a, dtype="float32") for a in batched.arguments])
+    with suppress(RequestError), warnings.catch_warnings(action="ignore"):
+        return bool(np.abs(narrow.probabilities(rows) - batched.probabilities(rows)).max() > 1e-3)
+    return False
+
+
+def _check_storable(estimator: Any) -> None:
+    try:
+        pickle.dumps(estimator)
+    except Exception as error:  # Pickling runs foreign code.
+        raise refusal(
+            f"cannot be pickled ({error}); move each lambda or local function into a module that "
+            "the server can import"
+        ) from None
 
 
 def _names(theirs: list[str], data: Dataset) -> list[str]:
@@ -99,7 +125,7 @@ def _names(theirs: list[str], data: Dataset) -> list[str]:
     if unused := [name for name in features if name not in names]:
         faults.append(f"was not fitted on the spec's features {listed(unused)}")
     if faults:
-        raise _refusal(", and ".join(faults))
+        raise refusal(", and ".join(faults))
     return names
 
 
@@ -107,9 +133,9 @@ def _names_by_position(estimator: Any, data: Dataset) -> list[str]:
     """Without names, the order is trusted only where the spec and the table agree on it."""
     names = list(data.schema.columns)
     if getattr(estimator, "n_features_in_", len(names)) != len(names):
-        raise _refusal(f"takes {estimator.n_features_in_} features, but the spec has {len(names)}")
+        raise refusal(f"takes {estimator.n_features_in_} features, but the spec has {len(names)}")
     if names != data.table_order:
-        raise _refusal(
+        raise refusal(
             "was fitted without feature names, and the spec and the table order the features "
             "differently; fit it on a DataFrame, or put both in the estimator's order"
         )
@@ -120,39 +146,8 @@ def _class_order(estimator: Any, classes: list[str]) -> list[int]:
     theirs = Choices(np.asarray(estimator.classes_).tolist())
     order = [position for name in classes if (position := theirs.find(name)) is not None]
     if not len(order) == len(classes) == len(theirs.values):
-        raise _refusal(
+        raise refusal(
             f"has the classes {listed(theirs.values)}, but the target has {listed(classes)}; "
             "put the labels that it was fitted on in the target column"
         )
     return order
-
-
-def _spellings(
-    feature: Feature, encoded: list[Any] | None, written: dict[float, Value]
-) -> list[Any] | None:
-    takes_any_number = feature.role == "indirect" or (
-        feature.role == "direct" and not feature.levels
-    )
-    if encoded is not None and takes_any_number:
-        raise _refusal(
-            f"encodes {quoted(feature.name)} as a category, so it cannot take the in-between "
-            "values that a plan may give it; make it fixed, or a direct ordinal or category"
-        )
-    is_plain_number = not (feature.is_coded or feature.type == "boolean" or encoded)
-    if is_plain_number or not feature.levels or feature.role == "indirect":
-        return None
-    known = dict(written)
-    # An encoder may ignore a spelling that it does not know, and so answer wrongly in silence.
-    theirs = {}
-    for category in encoded or []:
-        with suppress(ValueError):
-            theirs[feature.encode(category)] = category
-    if encoded and not theirs:
-        raise _refusal(f"knows {quoted(feature.name)} as {listed(encoded)}, unlike the spec")
-    known |= theirs
-    values = zip(feature.levels, feature.values or [0, 1], strict=True)
-    return [known.get(level, value) for level, value in values]
-
-
-def _refusal(reason: str) -> SpecError:
-    return SpecError(f"recommend.estimator: {reason}")

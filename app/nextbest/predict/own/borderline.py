@@ -19,7 +19,7 @@ def borderline_rows(forest: Forest, schema: Schema, rows: Floats) -> Floats:
             feature, threshold = schema[column], node["threshold"]
             values = [threshold, np.nextafter(threshold, np.inf)]
             if listed_values(feature):
-                values = [rng.choice(feature.levels)]
+                values = [rng.choice(listed_values(feature))]
             elif feature.type == "integer" and feature.role != "indirect":
                 values = [np.floor(threshold), np.floor(threshold) + 1]
             for value in values:

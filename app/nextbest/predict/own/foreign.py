@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nextbest.arrays import Bools, Floats, Ints
+from nextbest.errors import SpecError
 
 Subset = Callable[[Ints], Bools]
 """Which of these category codes go left."""
@@ -15,6 +16,10 @@ Subset = Callable[[Ints], Bools]
 
 class NotCompilableError(Exception):
     """Its message is the reason, for the user. The estimator is called in batches instead."""
+
+
+def refusal(reason: str) -> SpecError:
+    return SpecError(f"recommend.estimator: {reason}")
 
 
 @dataclass(frozen=True)

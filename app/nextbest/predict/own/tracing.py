@@ -3,6 +3,7 @@
 Nothing is recomputed from a scaler's parameters, so its rounding is matched to the last bit.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -12,12 +13,16 @@ from nextbest.features.feature import Feature
 from nextbest.features.schema import Schema
 
 CONSTANT = -1
+_MOST_LISTED = 30
 _CELLS_AT_ONCE = 2_000_000
 _SIGN = np.int64(-(2**63))
 
 
 def listed_values(feature: Feature) -> list[float]:
     """All that the feature can be, or nothing if it can be any number in a range."""
+    low, high = feature.bounds
+    if feature.role != "indirect" and feature.type == "integer" and high - low <= _MOST_LISTED:
+        return [float(whole) for whole in range(math.ceil(low), math.floor(high) + 1)]
     return [] if feature.role == "indirect" else feature.levels
 
 
@@ -25,6 +30,7 @@ class Tracer:
     """`view` gives what the trees see of rows.
 
     `marked` has, by column, the numbers at which the view may leave its otherwise rising course.
+    Values are tried between the two lines of `limits`.
     """
 
     def __init__(
@@ -32,12 +38,13 @@ class Tracer:
         view: Callable[[Floats], Floats],
         schema: Schema,
         marked: Mapping[int, Sequence[float]],
+        limits: Floats,
     ) -> None:
-        self._view, self.schema = view, schema
+        self._view, self.schema, self._limits = view, schema, limits
         self._usual = np.array([feature.encode(feature.typical) for feature in schema])
         self._marked = {column: sorted(set(numbers)) for column, numbers in marked.items()}
         self._samples = [
-            listed_values(feature) or [*self._marked.get(column, []), *feature.bounds]
+            listed_values(feature) or [*self._marked.get(column, []), *limits[:, column]]
             for column, feature in enumerate(schema)
         ]
         depth = max(map(len, self._samples))
@@ -93,7 +100,7 @@ class Tracer:
                 values[:] = np.where(np.isin(values, marked), np.nextafter(values, np.inf), values)
             return np.asarray(self._view(trial)[rows, inputs] <= limits)
 
-        low, high = (_rank_of(bounds[columns]) for bounds in self.schema.bounds)
+        low, high = (_rank_of(bounds[columns]) for bounds in self._limits)
         none, every = ~is_within(low), is_within(high)
         while np.any(low + 1 < high):
             middle = (low >> 1) + (high >> 1) + (low & high & 1)

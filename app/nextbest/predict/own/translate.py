@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.errors import RequestError
+from nextbest.errors import RequestError, listed
 from nextbest.features.schema import Schema
 from nextbest.predict.boosted import Boosted
 from nextbest.predict.estimator import BatchedEstimator
@@ -20,6 +21,7 @@ from nextbest.predict.own.splits import restate
 from nextbest.predict.own.tracing import Tracer, listed_values
 from nextbest.predict.own.unfolding import unfold
 
+_FAR = 1000
 # By exact type, because a subclass may predict in a way of its own.
 _READERS: dict[str, Callable[[Any, Any], ForeignTrees]] = {
     "sklearn.DecisionTreeClassifier": from_sklearn.read_forest,
@@ -51,18 +53,30 @@ def translate(batched: BatchedEstimator, schema: Schema, rows: Floats) -> Forest
         foreign = _READERS[kind_of(classifier)](classifier, sample)
 
         def view(rows: Floats) -> Floats:
-            try:
-                return foreign.sees(preprocessing.prepared(steps, batched.table(rows)))
-            except ValueError:
-                raise NotCompilableError(
-                    "a step refuses some values that the spec allows; narrow the features' min, "
-                    "max or values, and give the type category to what it encodes"
-                ) from None
+            return foreign.sees(preprocessing.prepared(steps, batched.table(rows)))
 
-        tracer = Tracer(view, schema, _marked(batched, schema, markers))
-        forest = _assemble(foreign, tracer, batched.class_order)
+        forest = _traced(foreign, view, batched, schema, _marked(batched, schema, markers))
         _check(forest, batched, np.vstack([rows, borderline_rows(forest, schema, rows)]), foreign)
     return forest
+
+
+def _traced(
+    foreign: ForeignTrees,
+    view: Callable[[Floats], Floats],
+    batched: BatchedEstimator,
+    schema: Schema,
+    marked: dict[int, list[float]],
+) -> Forest:
+    """Over all possible values or, if a step overflows on those, far around the training range."""
+    sizes = [1 + max(abs(f.training_min or 0), abs(f.training_max or 0)) for f in schema]
+    far = np.clip(np.outer([-_FAR, _FAR], sizes), *schema.bounds)
+    for limits in (schema.bounds, far):
+        with suppress(ValueError):
+            return _assemble(foreign, Tracer(view, schema, marked, limits), batched.class_order)
+    encoded = encoded_columns(batched.estimator, [argument.name for argument in batched.arguments])
+    numbers = [f.name for f in schema if f.is_numeric and f.name in encoded]
+    remedy = f"give {listed(numbers)} the type category" if numbers else "set min and max"
+    raise NotCompilableError(f"a step refuses some values that the spec allows; {remedy}")
 
 
 def _marked(
