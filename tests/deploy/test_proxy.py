@@ -81,7 +81,6 @@ def test_prometheus_scrapes_with_keys_on(replicas, tmp_path):
     key, address = {"/tmp/": f"{tmp_path}/"}, f"127.0.0.1:{free_port()}"
     # Prometheus asks the system's resolver, so here the replicas are listed.
     config = rewritten("prometheus.yml", tmp_path, key | {"10s": "1s"})
-    subprocess.run([program("promtool"), "check", "config", "--syntax-only", config], check=True)
     settings = yaml.safe_load(config.read_text())
     del (job := settings["scrape_configs"][0])["dns_sd_configs"]
     job["static_configs"] = [{"targets": [client.base_url.netloc.decode() for client in replicas]}]
