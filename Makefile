@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 serve: $(VENV)/.installed $(VENV)/.kernels
 	$(BIN)/nextbest serve $(ARGS)
 
-test: $(VENV)/.installed-dev $(VENV)/.kernels
+test: $(VENV)/.installed-dev $(VENV)/.kernels $(VENV)/.axe
 	$(PYTEST) -m 'not slow' $(ARGS)
 
 test-slow: $(VENV)/.installed-dev $(VENV)/.kernels
@@ -34,6 +34,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 	$(INSTALL) '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+# Only for the dashboard's accessibility test, which is skipped without it.
+$(VENV)/.axe: | $(VENV)/pyvenv.cfg
+	-npm install --silent --no-save --prefix $(VENV)/axe axe-core@4.11.0 && touch $@
 
 # Numba's cache does not notice when a kernel that is called from another file changes.
 $(VENV)/.kernels: $(shell grep -rl --include='*.py' nextbest.compiled app) | $(VENV)/pyvenv.cfg

@@ -1,24 +1,12 @@
-"""What stands in for Docker: its DNS, and the programs that its images would bring."""
+"""What stands in for Docker: its DNS, and its files at other addresses."""
 
-import os
-import shutil
 import socket
 import struct
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[2]
-
-
-def program(name):
-    """Its path. Without it the test is skipped, except under .ci/run, which installs them all."""
-    if path := shutil.which(name):
-        return path
-    assert not os.environ.get("REQUIRE_TOOLS"), f"{name} is not installed"
-    return pytest.skip(f"needs {name} on the PATH")
 
 
 def rewritten(name, folder, replacements):

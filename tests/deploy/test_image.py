@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.peers import ROOT, program
+from tests.deploy.peers import ROOT
+from tests.programs import program
 from tests.service.running import free_port, started
 
 pytestmark = pytest.mark.slow

@@ -10,7 +10,8 @@ import httpx
 import pytest
 import yaml
 
-from tests.deploy.peers import name_server, program, rewritten
+from tests.deploy.peers import name_server, rewritten
+from tests.programs import program
 from tests.service.running import free_port, running, samples, started, wait_for
 
 pytestmark = pytest.mark.slow

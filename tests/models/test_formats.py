@@ -7,6 +7,8 @@ import pytest
 
 import nextbest
 from nextbest.features.spec import read_spec
+from nextbest.models.live import LiveCatalogue
+from nextbest.models.mirror import Mirror
 
 FORMATS = sorted(Path(__file__).with_name("formats").iterdir())
 
@@ -25,3 +27,10 @@ def test_a_released_model_and_its_spec_still_open(home):
     )
     for policy, posterior in expected["posteriors"].items():
         assert model.diagnose(person, policy=policy).posterior == pytest.approx(posterior)
+
+
+@pytest.mark.parametrize("home", FORMATS, ids=lambda path: path.name)
+def test_a_released_model_can_be_saved_again_and_served(home, tmp_path):
+    Mirror(home, tmp_path, lambda *_, **__: None)
+    (served,) = LiveCatalogue(tmp_path, lambda _: None).catalogue
+    assert served.describe() == nextbest.load(home / "trained").describe()

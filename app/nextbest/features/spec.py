@@ -85,12 +85,14 @@ class RecommendSpec(Strict):
 
 class DiagnoseSpec(Strict):
     error_cost: ErrorCost = 1000.0
+    currency: str | None = None
     default: bool = False
 
 
 class Spec(Strict):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)
     title: str | None = None
+    limits: list[str] = Field(default_factory=list)
     data: str | None = None
     table: TableSpec = TableSpec()
     target: TargetSpec

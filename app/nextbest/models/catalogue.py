@@ -59,5 +59,4 @@ def check_defaults(infos: Sequence[ModelInfo]) -> None:
 
 
 def _defaults(infos: Iterable[ModelInfo], route: str) -> list[str]:
-    table = "diagnose" if route == "diagnose" else "recommend"
-    return [i.name for i in infos if route in i.routes and getattr(i, table).default]
+    return [info.name for info in infos if route in info.default_for]

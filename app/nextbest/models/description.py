@@ -19,6 +19,7 @@ class ModelSummary(BaseModel):
     title: str
     model_version: str
     routes: list[Route]
+    default_for: list[Route] = Field(description="Where it answers requests that name no model.")
 
 
 class RecommendInfo(BaseModel):
@@ -35,10 +36,12 @@ class RecommendInfo(BaseModel):
 
 class DiagnoseInfo(BaseModel):
     error_cost: ErrorCost
+    currency: str | None
     default: bool
 
 
 class ModelInfo(ModelSummary):
+    limits: list[str] = Field(description="What its author wants every reader to know.")
     classes: list[str]
     features: list[Feature]
     example: dict[str, Value]
@@ -63,12 +66,19 @@ def describe(manifest: Manifest, engines: Engines) -> ModelInfo:
         )
     if spec.diagnose:
         routes.append("diagnose")
-        diagnose = DiagnoseInfo(error_cost=spec.diagnose.error_cost, default=spec.diagnose.default)
+        diagnose = DiagnoseInfo(**dict(spec.diagnose))
+    tables: dict[Route, RecommendInfo | DiagnoseInfo | None] = {
+        "predict": recommend,
+        "recommend": recommend,
+        "diagnose": diagnose,
+    }
     return ModelInfo(
         name=spec.name,
         title=spec.title or spec.name,
         model_version=manifest.model_version,
         routes=routes,
+        default_for=[route for route in routes if (table := tables[route]) and table.default],
+        limits=spec.limits,
         classes=manifest.classes,
         features=manifest.features,
         example=engines.schema.example(),

@@ -136,7 +136,7 @@ def _checked_manifest(document: dict[str, Any], folder: Path) -> Manifest:
             f"nextbest reads version {FORMAT_VERSION}; upgrade nextbest, or train the model again"
         )
     try:
-        manifest = Manifest.model_validate(document)
+        manifest = Manifest.from_document(document)
     except ValidationError as error:
         raise damaged(folder, f"{MANIFEST} has faults:\n{by_key(error)}") from None
     if "estimator" in manifest.checksums:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -79,8 +79,17 @@ class Manifest(BaseModel):
     checksums: dict[str, str] = Field(description="The SHA-256 of each part, by the part's name.")
     probes: Probes = Probes()
 
+    _stored: dict[str, Any] | None = None
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        manifest = cls.model_validate(document)
+        manifest._stored = document
+        return manifest
+
     def to_document(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_none=True)
+        """What was read is written back as it was, since newer defaults would spoil its version."""
+        return self._stored or self.model_dump(mode="json", exclude_none=True)
 
 
 def version_of(document: dict[str, Any]) -> str:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
@@ -13,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nextbest.models.live import LiveCatalogue
 from nextbest.service import problems
+from nextbest.service.dashboard import add_dashboard
 from nextbest.service.guard import Guard
 from nextbest.service.lanes import Lane
 from nextbest.service.metrics import Metrics
@@ -83,6 +83,6 @@ def _pages(settings: Settings, models: LiveCatalogue, metrics: Metrics) -> FastA
     )
     app.state.models, app.state.metrics = models, metrics
     app.include_router(router)
-    app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
+    add_dashboard(app)
     document_questions(app, models, is_guarded=bool(settings.api_keys))
     return app

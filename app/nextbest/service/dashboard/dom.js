@@ -1,0 +1,41 @@
+// Building the page. Strings only ever become text nodes, so no label or value can be markup.
+
+let lastId = 0;
+
+export const newId = () => `id-${++lastId}`;
+
+/** An element. `on*` attributes are listeners, and `vars` sets CSS variables. */
+export function h(tag, attributes = {}, ...children) {
+  return build(document.createElement(tag), attributes, children);
+}
+
+export function svg(tag, attributes = {}, ...children) {
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** Replaces the children. Keyboard focus moves on to the new element with the same `data-key`. */
+export function fill(parent, ...children) {
+  const focused = parent.contains(document.activeElement) && document.activeElement.dataset.key;
+  parent.replaceChildren(...present(children));
+  if (!focused) return;
+  const successor = [...parent.querySelectorAll("[data-key]")].find((each) => each.dataset.key === focused);
+  (successor ?? parent).focus({ preventScroll: true });
+}
+
+export const button = (label, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, label);
+
+/** A picture of a share that the text beside it also gives. */
+export const bar = (share, kind = "") =>
+  h("span", { class: `bar ${kind}`, "aria-hidden": "true" }, h("span", { vars: { share } }));
+
+function build(element, { vars = {}, ...attributes }, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  for (const [name, value] of Object.entries(vars)) element.style.setProperty(`--${name}`, value);
+  element.append(...present(children));
+  return element;
+}
+
+const present = (children) => children.flat(Infinity).filter((child) => child !== false && child != null);

@@ -1,0 +1,64 @@
+// What must stay in plain sight: warnings, failures, and the limits of the model.
+
+import { button, h } from "./dom.js";
+import * as words from "./words.js";
+
+// One line for all the features that share a warning.
+const SHARED = {
+  outside_training_range: "Outside anything in the model's data, so it has no evidence there",
+  plan_outside_training_range: "The plan goes outside anything in the model's data",
+};
+const PLAINER = {
+  drop_uncertain: "The range reaches zero: this plan may bring no benefit at all.",
+  nothing_can_change: "Nothing is left that may be changed.",
+  budget_too_small: "This much effort does not cover any change.",
+};
+
+export function warnings(notices, features, imputed = {}) {
+  const labels = (names) => words.list(names.map((name) => features.get(name).label));
+  const lines = Object.entries(SHARED).map(([code, text]) => {
+    const names = notices.filter((each) => each.code === code).map((each) => each.feature);
+    return names.length > 0 && `${text}: ${labels(names)}.`;
+  });
+  const filledIn = Object.keys(imputed);
+  if (filledIn.length) {
+    const which = filledIn.length > 8 ? words.count(filledIn.length, "empty field") : labels(filledIn);
+    lines.push(`Typical values stand in for ${which}. The plan gives no advice on those.`);
+  }
+  for (const { code, message } of notices) {
+    if (!(code in SHARED) && code !== "imputed_not_advised") lines.push(PLAINER[code] ?? message);
+  }
+  const items = lines.filter(Boolean).map((line) => h("li", {}, line));
+  return items.length > 0 && h("ul", { class: "notice warnings", "aria-label": "Warnings" }, items);
+}
+
+/** After a 409 the view must start again from the new model; anything else can be tried again. */
+export function failure(problem, retry, reopen) {
+  const isRetrained = problem.status === 409;
+  return h(
+    "div",
+    { class: "notice failure", role: "alert" },
+    h("p", {}, isRetrained ? "The model has been updated since this page was opened." : words.sentence(problem.message)),
+    isRetrained ? button("Go on with the new model", reopen) : button("Try again", retry),
+  );
+}
+
+export function limits(info, task) {
+  const auc = task === "recommend" && info.quality.risk?.auc;
+  const basis = `It learned from ${words.count(info.training.rows, "record")}`;
+  const lines = [
+    task === "recommend"
+      ? "It shows what goes together in its data, not what a change is proven to do."
+      : "It names the class with the least expected cost of error. It can be wrong.",
+    ...info.limits,
+    auc ? `${basis}. Its AUC is ${words.rounded(auc, 2)}, where 0.5 is chance and 1 is perfect.` : `${basis}.`,
+    "This is not a medical device. It does not replace a clinician's judgement.",
+  ];
+  return h(
+    "section",
+    { class: "card limits" },
+    h("h2", {}, "Limits of this model"),
+    h("ul", {}, lines.map((line) => h("li", {}, line))),
+    h("p", { class: "quiet small" }, `Model ${info.name}, version ${info.model_version}`),
+  );
+}

@@ -1,0 +1,66 @@
+// How hard the person is willing to try: overall, and for each change.
+
+import { h, newId } from "../dom.js";
+
+const STOPS = 12;
+const USUAL = 4; // The stop that is the model's own budget.
+const LEVELS = [
+  [0, "No effort"],
+  [2, "A small effort"],
+  [5, "A moderate effort"],
+  [8, "A big effort"],
+  [STOPS, "An all-out effort"],
+];
+const COST_FACTORS = { easier: 0.5, harder: 2 };
+
+export const MARKS = { easier: "Easier", harder: "Harder", impossible: "Not possible" };
+
+export const effortInWords = (stop) => LEVELS.find(([last]) => stop <= last)[1];
+
+export class EffortControls {
+  #slider = h("input", { type: "range", id: newId(), min: 0, max: STOPS, value: USUAL });
+  #level = h("strong", { "aria-hidden": "true" });
+  #most;
+  #usualBudget;
+
+  constructor(info, { slide, limit }) {
+    this.#usualBudget = info.recommend.budget || 1;
+    this.budgets = Array.from({ length: STOPS + 1 }, (_, stop) => (this.#usualBudget * stop) / USUAL);
+    const own = info.recommend.max_changes;
+    const direct = info.features.filter((feature) => feature.role === "direct").length;
+    const counts = new Set([1, 2, 3, 4, 5, 6, 8, 10].filter((n) => n < direct).concat(own ?? []));
+    const options = [...counts].sort((a, b) => a - b).map((n) => h("option", { value: n, selected: n === own }, `Up to ${n}`));
+    const any = h("option", { value: "", selected: own === null }, "Any number");
+    this.#most = h("select", { id: newId(), onchange: limit }, options, any);
+    this.#slider.addEventListener("input", () => (this.#describe(), slide()));
+    this.#describe();
+    this.element = h(
+      "div",
+      { class: "effort" },
+      h("div", { class: "field" }, h("span", {}, h("label", { for: this.#slider.id }, "Effort"), " ", this.#level), this.#slider),
+      h("div", { class: "field" }, h("label", { for: this.#most.id }, "Changes allowed"), this.#most),
+    );
+  }
+
+  get stop() {
+    return this.#slider.valueAsNumber;
+  }
+
+  get maxChanges() {
+    return this.#most.value === "" ? null : Number(this.#most.value);
+  }
+
+  /** What /recommend takes under `features` for a feature with this mark. */
+  override(feature, mark) {
+    if (mark === "impossible") return { locked: true };
+    const costs = ["cost_up", "cost_down", "cost_switch"].filter((key) => feature[key] !== null);
+    // Twice nothing would be no harder.
+    const cost = (key) => feature[key] * COST_FACTORS[mark] || (mark === "harder" ? this.#usualBudget / 2 : 0);
+    return Object.fromEntries(costs.map((key) => [key, cost(key)]));
+  }
+
+  #describe() {
+    this.#level.textContent = effortInWords(this.stop);
+    this.#slider.setAttribute("aria-valuetext", `${effortInWords(this.stop)}, ${this.stop} of ${STOPS}`);
+  }
+}

@@ -1,0 +1,103 @@
+// The parts of a plan, as elements. `features` maps each name to its description.
+
+import { bar, button, h } from "../dom.js";
+import * as words from "../words.js";
+import { MARKS } from "./effort.js";
+
+const EFFECTS_SHOWN = 6;
+
+const claimed = (plan) => plan.risk_before - plan.risk_after;
+const signed = (drop) => (drop === 0 ? "no change" : `${words.points(drop)} points ${drop > 0 ? "lower" : "higher"}`);
+
+/** The cross-checked drop leads. A search finds its own model's noise, so that model's figure is second. */
+export function headline(plan) {
+  const checked = plan.cross_checked_drop;
+  const figure = (kind, label, value, note) =>
+    h("div", { class: `figure ${kind}` }, h("h3", {}, label), h("p", { class: "value" }, value), h("p", { class: "note" }, note));
+  if (!plan.changes.length) return figure("leading", "Risk now", words.percent(plan.risk_before), "No changes are advised.");
+  const own = figure(
+    checked ? "second" : "leading",
+    "The model's own figure",
+    `${words.percent(plan.risk_before)} to ${words.percent(plan.risk_after)}`,
+    `${words.sentence(signed(claimed(plan)))} ${checked ? "It" : "It was not cross-checked, and"} is likely too hopeful.`,
+  );
+  if (!checked) return own;
+  const range = `Percentage points, cross-checked. 80% range: from ${signed(checked.low)} to ${signed(checked.high)}.`;
+  return [figure("leading", "Expected risk with this plan", signed(checked.estimate), range), own];
+}
+
+/** `marks` maps names to the person's marks, and `mark(name, kind)` toggles one. */
+export function changes(plan, features, marks, mark) {
+  const markButtons = (name) =>
+    h(
+      "div",
+      { class: "marks", role: "group", "aria-label": `How hard: ${features.get(name).label}` },
+      Object.entries(MARKS).map(([kind, label]) =>
+        button(label, () => mark(name, kind), { "aria-pressed": String(marks.get(name) === kind), "data-key": `${kind} ${name}` }),
+      ),
+    );
+  const line = (change) => {
+    const share = change.contribution / claimed(plan);
+    const inWords = plan.changes.length === 1 ? "All" : words.percent(share, 0);
+    return h(
+      "li",
+      {},
+      h("p", { class: "what" }, words.change(features.get(change.feature), change)),
+      h("p", { class: "share" }, bar(share), `${inWords} of the benefit`),
+      markButtons(change.feature),
+    );
+  };
+  const ranked = plan.changes.toSorted((a, b) => b.contribution - a.contribution);
+  const aside = [...marks.keys()].filter((name) => !plan.changes.some((change) => change.feature === name));
+  return [
+    ranked.length > 0 && [h("h3", {}, words.count(ranked.length, "change")), h("ol", { class: "changes" }, ranked.map(line))],
+    aside.length > 0 &&
+      h(
+        "div",
+        { class: "aside" },
+        h("h3", {}, "Marked, and not in this plan"),
+        h("ul", { class: "changes" }, aside.map((name) => h("li", {}, h("p", {}, features.get(name).label), markButtons(name)))),
+      ),
+  ];
+}
+
+/** The largest first. Those too small to show, or of a value that was only imputed, are left out. */
+export function effects(plan, features) {
+  const lines = plan.effects
+    .filter((effect) => !Object.hasOwn(plan.imputed, effect.feature))
+    .map((effect) => effectInWords(features.get(effect.feature), effect))
+    .filter(Boolean)
+    .sort((a, b) => b.size - a.size)
+    .map(({ label, text }) => h("li", {}, h("span", {}, label), " ", h("span", { class: "amount" }, text)));
+  if (!plan.effects.length) return null;
+  const more = lines.slice(EFFECTS_SHOWN);
+  return [
+    h("h3", {}, "Expected effects on measurements"),
+    lines.length ? h("ul", { class: "effects" }, lines.slice(0, EFFECTS_SHOWN)) : h("p", { class: "quiet" }, "None large enough to show."),
+    more.length > 0 && h("details", {}, h("summary", {}, `${more.length} smaller`), h("ul", { class: "effects" }, more)),
+  ];
+}
+
+function effectInWords(feature, { before, after }) {
+  const isChance = feature.type === "boolean";
+  const range = isChance ? 1 : feature.training_max - feature.training_min || 1;
+  const digits = Math.min(8, Math.max(0, 2 - Math.floor(Math.log10(range / 2))));
+  const [from, to] = [before, after].map((n) => (isChance ? `${Math.round(n * 100)}%` : words.rounded(n, digits)));
+  const text = isChance ? `chance ${from} to ${to}` : words.withUnit(`${from} to ${to}`, feature.unit);
+  return from !== to && { label: feature.label, text, size: Math.abs(after - before) / range };
+}
+
+export function alternatives(plans, features, choose) {
+  const line = (plan) => {
+    const checked = plan.cross_checked_drop;
+    const drop = checked ? `Expected: ${signed(checked.estimate)}` : `The model's own figure: ${signed(claimed(plan))}`;
+    return h(
+      "li",
+      {},
+      h("ul", {}, plan.changes.map((change) => h("li", {}, words.change(features.get(change.feature), change)))),
+      h("p", { class: "quiet" }, words.sentence(drop), checked && ` 80% range: ${signed(checked.low)} to ${signed(checked.high)}.`),
+      button("Use this plan", () => choose(plan)),
+    );
+  };
+  return plans.length ? h("ul", { class: "alternatives" }, plans.map(line)) : h("p", { class: "quiet" }, "None was found at this effort.");
+}

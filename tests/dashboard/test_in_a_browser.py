@@ -1,0 +1,242 @@
+"""Both flows in Chromium. The library, called directly, says what the page should show."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.page import (
+    KEY,
+    MARKUP,
+    choose_model,
+    example_plan,
+    fits,
+    press,
+    settled,
+    tab_to,
+)
+
+
+def assert_shows(page, plan, model):
+    features = {feature.name: feature for feature in model.describe().features}
+    say = lambda v: {"True": "yes", "False": "no"}.get(str(v), str(v))  # noqa: E731
+    lines = []
+    for change in sorted(plan["changes"], key=lambda change: -change["contribution"]):
+        feature = features[change["feature"]]
+        text = f"{feature.label}: {say(change['before'])} to {say(change['after'])}"
+        lines.append(f"{text} {feature.unit or ''}".strip())
+    expect(page.locator(".plan-changes .what")).to_have_text(lines)
+    checked = plan["cross_checked_drop"]
+    expect(page.locator(".figure .value")).to_have_text(
+        [
+            f"{100 * checked['estimate']:.1f} points lower",
+            f"{plan['risk_before']:.1%} to {plan['risk_after']:.1%}",
+        ]
+    )
+    low = f"{abs(100 * checked['low']):.1f} points {'lower' if checked['low'] > 0 else 'higher'}"
+    expect(page.locator(".leading .note")).to_contain_text(low)
+
+
+def frontier(model, person, **fields):
+    return model.frontier(person, budgets=[i / 2 for i in range(13)], **fields).model_dump()[
+        "plans"
+    ]
+
+
+def test_a_wrong_key_is_asked_for_again(locked):
+    locked.get_by_label("API key").fill("wrong")
+    locked.keyboard.press("Enter")
+    expect(locked.get_by_text("That key was not accepted.")).to_be_visible()
+    locked.keyboard.press("Escape")
+    locked.get_by_label("API key").fill(KEY)
+    locked.keyboard.press("Enter")
+    expect(locked.get_by_role("heading", level=1)).to_have_text("Past heart attack or stroke")
+
+
+def test_a_plan_by_keyboard_alone(page, cvd):
+    plans = frontier(cvd, cvd.describe().example)
+    tab_to(page, page.get_by_role("button", name="Example person"))
+    page.keyboard.press("Enter")
+    assert_shows(page, plans[4], cvd)
+    expect(page.locator(".limits").first).to_contain_text("It knows no contraindications")
+
+    tab_to(page, page.get_by_role("slider"))
+    for _ in range(3):
+        page.keyboard.press("ArrowLeft")
+    assert_shows(page, plans[1], cvd)
+    expect(page.get_by_role("slider")).to_have_attribute("aria-valuetext", re.compile("A small"))
+
+    name = max(plans[1]["changes"], key=lambda change: change["contribution"])["feature"]
+    impossible = page.locator(f'[data-key="impossible {name}"]')
+    tab_to(page, impossible)
+    page.keyboard.press("Space")
+    without = frontier(cvd, cvd.describe().example, features={name: {"locked": True}})
+    assert_shows(page, without[1], cvd)
+    expect(impossible).to_be_focused()
+    page.keyboard.press("Space")
+    assert_shows(page, plans[1], cvd)
+
+
+def test_marks_limits_and_alternatives(page, cvd):
+    example_plan(page)
+    with page.expect_request("**/frontier") as sent:
+        page.locator('[data-key="harder cigarettes_per_day"]').click()
+    harder = {"cigarettes_per_day": {"cost_down": 3}}
+    assert sent.value.post_data_json["features"] == harder
+    page.get_by_label("Changes allowed").select_option("1")
+    fields = {"features": harder, "max_changes": 1}
+    assert_shows(page, frontier(cvd, cvd.describe().example, **fields)[4], cvd)
+    press(page, "Use this plan")
+    best = cvd.recommend(cvd.describe().example, max_alternatives=2, **fields)
+    assert_shows(page, best.alternatives[0].model_dump(), cvd)
+
+
+def test_pasted_json_and_errors_beside_their_fields(page, cvd):
+    person = cvd.describe().example | {"sex": "FEMALE", "diabetes": "yes"}
+    page.get_by_text("Paste JSON").click()
+    for text, message in (("{", "not valid JSON"), ('{"shoe": 9}', "no feature “shoe”")):
+        page.get_by_label("Values by feature name").fill(text)
+        press(page, "Fill in the form")
+        expect(page.get_by_text(message)).to_be_visible()
+    wrong = person | {"age": 400, "education": "none", "hdl": None}
+    page.get_by_label("Values by feature name").fill(json.dumps({"instance": wrong}))
+    press(page, "Fill in the form")
+    age, hdl = page.get_by_label("Age years"), page.get_by_label("HDL cholesterol")
+    expect(age).to_have_accessible_description("Must be at most 120 (years), not 400.")
+    expect(age).to_be_focused()
+    expect(hdl).to_have_accessible_description("Fill this in.")
+    expect(page.get_by_label("Education")).to_have_accessible_description(re.compile("one of"))
+
+    age.fill("95")
+    hdl.fill("41,5")
+    page.get_by_label("Education").select_option(label="high school")
+    assert_shows(page, frontier(cvd, person | {"age": 95, "hdl": 41.5})[4], cvd)
+    expect(page.get_by_label("Warnings")).to_contain_text("no evidence there: Age.")
+    age.fill("old")
+    expect(page.locator(".result")).to_be_hidden()
+
+
+def test_a_late_reply_never_replaces_a_newer_one(page, cvd):
+    # Even if aborting a request did nothing.
+    page.evaluate("real => { real = fetch; fetch = (u, o) => real(u, {...o, signal: null}) }")
+    example_plan(page)
+    held = []
+    page.route("**/frontier", held.append, times=1)
+    with page.expect_request("**/frontier") as older:
+        page.get_by_label("Age years").fill("30")
+    expect(page.locator(".result")).to_have_attribute("aria-busy", "true")
+    page.get_by_label("Age years").fill("75")
+    newer = frontier(cvd, cvd.describe().example | {"age": 75})[4]
+    assert_shows(page, newer, cvd)
+    held[0].continue_()
+    older.value.response().finished()
+    page.evaluate("new Promise(done => setTimeout(done, 100))")
+    expect(page.locator(".second .value")).to_contain_text(f"{newer['risk_before']:.1%}", timeout=1)
+
+
+@pytest.mark.parametrize(
+    ("status", "way_out"), [(409, "Go on with the new model"), (503, "Try again")]
+)
+def test_a_failure_hides_the_plan_and_loses_nothing(page, cvd, status, way_out):
+    example_plan(page)
+    refuse = lambda route: route.fulfill(status=status, json={"detail": "busy"})  # noqa: E731
+    page.route("**/frontier", refuse, times=1)
+    page.get_by_label("Age years").fill("75")
+    expect(page.locator(".result")).to_be_hidden()
+    press(page, way_out)
+    assert_shows(page, frontier(cvd, cvd.describe().example | {"age": 75})[4], cvd)
+
+
+def test_an_interview_to_its_end(page, heart):
+    patient, observed, spent = heart.describe().example, {"age": 63}, 0
+    press(page, "Interview")
+    known = page.get_by_role("form", name="Already known")
+    for typed in ("630", "63"):
+        known.get_by_label("Age").fill(typed)
+        page.keyboard.press("Enter")
+        expect(known.locator(".error")).to_have_text(
+            re.compile("at most 120" if typed == "630" else "^$")
+        )
+    asked = page.locator(".step h2")
+    first = heart.diagnose(observed)
+    expect(asked).to_have_text(first.question.label)
+    press(page, "Not available")
+    expect(asked).to_have_text(heart.diagnose(observed, unavailable=[first.feature]).question.label)
+    press(page, "Undo")
+
+    while (step := heart.diagnose(observed)).question:
+        expect(asked).to_have_text(step.question.label)
+        expect(page.locator(".step")).to_contain_text(step.reason)
+        expect(page.locator(".posterior strong").first).to_have_text(
+            f"{step.posterior['disease']:.0%}"
+        )
+        value = observed[step.feature] = patient[step.feature]
+        if step.question.answers[0].value is None:
+            page.keyboard.type(f"{value}\n")
+        else:
+            (label,) = (answer.label for answer in step.question.answers if answer.value == value)
+            tab_to(page, page.locator(".answers").get_by_role("button", name=label, exact=True))
+            page.keyboard.press("Enter")
+        spent += step.price
+    expect(asked).to_have_text(step.diagnosis)
+    assert float(page.locator(".spent strong").inner_text().split()[0]) == pytest.approx(spent)
+    for side, evidence in ((".for", step.evidence_for), (".against", step.evidence_against)):
+        expect(page.locator(f"div{side} li")).to_contain_text([each.label for each in evidence])
+    press(page, "Start again")
+    expect(page.locator(".spent strong")).to_have_text("0 CAD")
+
+
+def test_a_wide_model_full_of_markup_shows_as_text_and_prints_on_one_page(page):
+    def pages():
+        return [len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=f))) for f in ("A4", "Letter")]
+
+    example_plan(page)
+    assert pages() == [1, 1]
+    choose_model(page, "wide")
+    plans = example_plan(page)
+    page.get_by_role("slider").fill("12")
+    assert len(plans[12]["changes"]) > 10
+    expect(page.locator(".plan-changes .what")).to_have_count(len(plans[12]["changes"]))
+    expect(page.get_by_text(f"{MARKUP}: {MARKUP} to plain {MARKUP}").first).to_be_visible()
+    expect(page.locator(".leading")).to_contain_text("not cross-checked")
+    assert pages() == [1, 1]
+    page.get_by_label("Find a field").fill("number 77")
+    expect(page.locator(".fields .field:visible")).to_have_count(1)
+
+    press(page, "Interview")
+    choose_model(page, "wide")
+    settled(page)
+    expect(page.locator(".posterior li").last).to_contain_text("2 others")
+    expect(page.locator("main img, main b")).to_have_count(0)
+
+
+@pytest.mark.parametrize("width", [1360, 820, 360])
+def test_every_screen_fits_and_axe_finds_nothing_serious(locked, serious_violations, width):
+    def check():
+        assert (fits(page), serious_violations(page)) == (True, [])
+
+    page = locked
+    page.set_viewport_size({"width": width, "height": 800})
+    page.get_by_label("API key").fill(KEY)
+    check()
+    page.keyboard.press("Enter")
+    press(page, "Make a plan")
+    expect(page.get_by_text("Check 23 fields.")).to_be_visible()
+    check()
+    example_plan(page)
+    expect(page.get_by_role("button", name="Use this plan").first).to_be_visible()
+    check()
+    press(page, "Interview")
+    settled(page)
+    check()
+    while page.locator(".answers").count():
+        with page.expect_response("**/diagnose"):
+            choices = page.locator(".answers button:not(.primary)")
+            choices.first.click()
+        settled(page)
+    check()
+    press(page, "Plan")
+    choose_model(page, "wide")
+    example_plan(page)
+    check()
