@@ -22,10 +22,14 @@ def wide_model():
     """104 features and eight classes, with markup wherever a spec can hold text."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(50, 10, (400, 103)).round(1)).add_prefix("x")
-    table.iloc[:, 24:78] += table.iloc[:, :24].sum(axis=1).to_numpy()[:, None] / 5
-    roles = [{"role": "direct", "cost_down": 2}] * 24 + [{"role": "indirect"}] * 54 + [{}] * 25
+    table.iloc[:, 24:78] += table.iloc[:, :24].sum(axis=1).to_numpy()[:, None] / 50
+    roles = (
+        [{"role": "direct", "cost_down": 2, "example": 58}] * 24
+        + [{"role": "indirect"}] * 54
+        + [{}] * 25
+    )
     features = {
-        name: role | {"label": f"Measure number {i}", "unit": "mg per day", "example": 58}
+        name: role | {"label": f"Measure number {i}", "unit": "mg per day"}
         for i, (name, role) in enumerate(zip(table, roles, strict=True))
     }
     score = pd.qcut(table.iloc[:, :24].sum(axis=1), 8, labels=[*"abcdefg", MARKUP])

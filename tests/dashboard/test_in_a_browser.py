@@ -161,7 +161,7 @@ def test_an_interview_to_its_end(page, heart):
     asked = page.locator(".step h2")
     first = heart.diagnose(observed)
     expect(asked).to_have_text(first.question.label)
-    press(page, "Not available")
+    page.get_by_role("button", name="Not available").dblclick(delay=100)
     expect(asked).to_have_text(heart.diagnose(observed, unavailable=[first.feature]).question.label)
     press(page, "Undo")
 
@@ -201,6 +201,8 @@ def test_a_wide_model_full_of_markup_shows_as_text_and_prints_on_one_page(page):
     expect(page.get_by_text(f"{MARKUP}: {MARKUP} to plain {MARKUP}").first).to_be_visible()
     expect(page.locator(".leading")).to_contain_text("not cross-checked")
     assert pages() == [1, 1]
+    press(page, "Use this plan")
+    assert (page.locator(".plan-changes .what").count() >= 18, pages()) == (True, [1, 1])
     page.get_by_label("Find a field").fill("number 77")
     expect(page.locator(".fields .field:visible")).to_have_count(1)
 

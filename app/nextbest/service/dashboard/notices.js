@@ -3,6 +3,7 @@
 import { button, h } from "./dom.js";
 import * as words from "./words.js";
 
+const NAMED = 6;
 // One line for all the features that share a warning.
 const SHARED = {
   outside_training_range: "Outside anything in the model's data, so it has no evidence there",
@@ -15,16 +16,16 @@ const PLAINER = {
 };
 
 export function warnings(notices, features, imputed = {}) {
-  const labels = (names) => words.list(names.map((name) => features.get(name).label));
+  const labels = (names) => {
+    const all = names.map((name) => features.get(name).label);
+    return words.list(all.length > NAMED + 1 ? [...all.slice(0, NAMED), `${all.length - NAMED} more`] : all);
+  };
   const lines = Object.entries(SHARED).map(([code, text]) => {
     const names = notices.filter((each) => each.code === code).map((each) => each.feature);
     return names.length > 0 && `${text}: ${labels(names)}.`;
   });
   const filledIn = Object.keys(imputed);
-  if (filledIn.length) {
-    const which = filledIn.length > 8 ? words.count(filledIn.length, "empty field") : labels(filledIn);
-    lines.push(`Typical values stand in for ${which}. The plan gives no advice on those.`);
-  }
+  if (filledIn.length) lines.push(`Typical values stand in for ${labels(filledIn)}. The plan gives no advice on those.`);
   for (const { code, message } of notices) {
     if (!(code in SHARED) && code !== "imputed_not_advised") lines.push(PLAINER[code] ?? message);
   }

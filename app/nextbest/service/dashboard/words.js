@@ -36,6 +36,6 @@ export const change = (feature, { before, after }) =>
 
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
 
-export const list = (items) => new Intl.ListFormat("en").format(items);
+export const list = (items, type) => new Intl.ListFormat("en", { type }).format(items);
 
 export const count = (number, noun) => `${upTo(0).format(number)} ${noun}${number === 1 ? "" : "s"}`;

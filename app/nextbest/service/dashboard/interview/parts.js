@@ -22,20 +22,30 @@ export function question(step, feature, currency, answer) {
     if (field.value === null) field.error = "is missing";
     else answer(field.value, field);
   };
+  // The second half of a double click would land on the next question.
+  const once = (value) => (click) => click.detail <= 1 && answer(value);
   const ways = choices
-    ? choices.map((choice) => button(words.value(choice), () => answer(choice), { class: "choice" }))
+    ? choices.map((choice) => button(words.value(choice), once(choice), { class: "choice" }))
     : h("form", { class: "row", autocomplete: "off", onsubmit }, field.element, h("button", { class: "primary" }, "Enter"));
   const price = (amount) => words.money(amount, currency);
   const others = step.runners_up.map((other) => `${other.label} (${price(other.price)})`);
   return [
     h("p", { class: "lead" }, "Next question"),
     h("div", { class: "card-head" }, h("h2", { tabindex: -1 }, feature.label), h("p", { class: "price" }, `Price: ${price(step.price)}`)),
-    h("div", { class: "answers" }, ways, button("Not available", () => answer(null), { class: "subtle" })),
+    h("div", { class: "answers" }, ways, button("Not available", once(null), { class: "subtle" })),
     h("h3", {}, "Why this question"),
-    h("p", {}, step.reason),
+    h("p", {}, why(step)),
     outcomes(step, feature),
-    others.length > 0 && h("p", { class: "quiet small" }, `Also considered: ${words.list(others)}.`),
+    h("p", { class: "quiet small" }, step.reason, others.length > 0 && ` Also considered: ${words.list(others)}.`),
   ];
+}
+
+function why({ question, diagnosis }) {
+  const rivals = new Set(question.answers.map((answer) => answer.diagnosis).filter((name) => name !== diagnosis));
+  const how = rivals.size
+    ? `This answer could turn that to ${words.list([...rivals].map((name) => `“${name}”`), "disjunction")}.`
+    : "This answer alone would not change that, but with further tests it could.";
+  return `Stopping now would give “${diagnosis}”. ${how}`;
 }
 
 function outcomes({ question, diagnosis }, feature) {

@@ -62,8 +62,8 @@ export class Chart {
 
 /** From zero, so that a small drop looks small. */
 function ticksUpTo(highest) {
-  const rough = Math.max(highest, 1e-4) / 5;
+  const rough = Math.max(highest, 0.01) / 5;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = [1, 2, 5, 10].map((digit) => digit * power).find((size) => size >= rough);
-  return Array.from({ length: Math.max(1, Math.ceil(highest / step)) + 1 }, (_, i) => i * step);
+  return Array.from({ length: Math.max(2, Math.ceil(highest / step)) + 1 }, (_, i) => i * step);
 }

@@ -49,6 +49,7 @@ export class Planner {
         if (hasValues) this.#ask({ focus: true });
       },
     });
+    const meaning = h("p", { class: "quiet small" }, words.sentence(info.recommend.interpretation), " These are not proven effects.");
     this.#result = h(
       "div",
       { class: "result" },
@@ -57,10 +58,10 @@ export class Planner {
         { class: "card" },
         h("div", { class: "card-head" }, this.#title, button("Print", () => print())),
         this.#printed,
+        this.#effort.element,
         this.#headline,
-        h("p", { class: "quiet small" }, `What the figures mean: ${words.sentence(info.recommend.interpretation)}`),
-        h("div", { class: "plan-body" }, h("div", {}, this.#effort.element, this.#chart.element), this.#changes),
         this.#warnings,
+        h("div", { class: "plan-body" }, h("div", {}, this.#chart.element, meaning), this.#changes),
         this.#effects,
       ),
       h("section", { class: "card other-ways" }, h("h2", {}, "Other ways, for the same effort"), this.#alternatives),
