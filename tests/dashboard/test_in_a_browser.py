@@ -142,10 +142,11 @@ def test_a_failure_hides_the_plan_and_loses_nothing(page, cvd, status, way_out):
     example_plan(page)
     refuse = lambda route: route.fulfill(status=status, json={"detail": "busy"})  # noqa: E731
     page.route("**/frontier", refuse, times=1)
+    page.get_by_role("slider").fill("2")
     page.get_by_label("Age years").fill("75")
     expect(page.locator(".result")).to_be_hidden()
     press(page, way_out)
-    assert_shows(page, frontier(cvd, cvd.describe().example | {"age": 75})[4], cvd)
+    assert_shows(page, frontier(cvd, cvd.describe().example | {"age": 75})[2], cvd)
 
 
 def test_an_interview_to_its_end(page, heart):
@@ -242,3 +243,36 @@ def test_every_screen_fits_and_axe_finds_nothing_serious(locked, serious_violati
     choose_model(page, "wide")
     example_plan(page)
     check()
+
+
+def test_nothing_of_one_person_stays_for_the_next(page, cvd):
+    example_plan(page)
+    expect(page.locator(".print-only")).to_contain_text("This person is made up")
+    page.locator('[data-key="impossible cigarettes_per_day"]').dblclick()
+    expect(page.locator(".aside")).to_contain_text("Cigarettes")
+    page.get_by_role("slider").fill("12")
+    page.get_by_label("Changes allowed").select_option("1")
+    page.get_by_text("Paste JSON").click()
+    page.get_by_label("Values by feature name").fill('{"instance": {}, "features": {}}')
+    press(page, "Fill in the form")
+    expect(page.get_by_text("Remove “features”")).to_be_visible()
+    press(page, "Clear")
+    expect(page.get_by_label("Values by feature name")).to_have_value("")
+    example_plan(page)
+    assert_shows(page, frontier(cvd, cvd.describe().example)[4], cvd)
+
+
+def test_a_retrained_model_keeps_the_findings_that_it_can_take(page, heart):
+    press(page, "Interview")
+    settled(page)
+    page.get_by_role("form", name="Already known").get_by_label("Age").fill("95")
+    press(page, "Add at no cost")
+    expect(page.locator(".findings")).to_contain_text("Age: 95")
+    refusal = {"detail": "", "errors": [{"pointer": "/observed/age", "detail": "is too high"}]}
+    replies = [{"status": 409, "json": {}}, {"status": 422, "json": refusal}]
+    page.route("**/diagnose", lambda route: route.fulfill(**replies.pop(0)), times=2)
+    label = page.locator(".step h2").inner_text()
+    page.locator(".answers .choice").first.click()
+    press(page, "Go on with the new model")
+    expect(page.get_by_label("Warnings")).to_contain_text("Age is too high")
+    expect(page.locator(".findings li")).to_have_text([re.compile(label)])

@@ -55,9 +55,12 @@ class Search:
         if self.sketch is None:
             return batched.improve(problem, self._coarse_grid, best)
         finalists = min(self._checks, 24)
-        rounds = [Round(1200, 0.18, finalists), Round(500, 0.1, finalists)]
+        # A few large changes bend H the most, so the sketch ranks such plans less surely.
+        is_few = problem.feasible.max_changes < problem.feasible.size
+        first = min(3 * finalists, 32) if is_few else finalists
+        rounds = [Round(1200, 0.18, first), Round(500, 0.1, finalists)]
         if briefly:
-            rounds = [Round(300, 0.15, finalists // 2)]
+            rounds = [Round(300, 0.15, first if is_few else first // 2)]
         elif problem.target > 0 or not self._outlook.predictor.kernel:
             rounds *= 2  # Cost is harder to settle than risk; without H, turns are cheap.
         best = self._annealer.improve(problem, best, rounds)

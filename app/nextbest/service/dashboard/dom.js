@@ -22,7 +22,15 @@ export function fill(parent, ...children) {
   (successor ?? parent).focus({ preventScroll: true });
 }
 
-export const button = (label, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, label);
+/** A double click counts once: its second half would undo a mark, or answer the next question. */
+export const button = (label, act, attributes = {}) =>
+  h("button", { type: "button", onclick: (click) => click.detail !== 2 && act(), ...attributes }, label);
+
+/** If the focused element has just been removed or hidden, the keyboard goes on from `element`. */
+export function rescueFocus(element) {
+  const focused = document.activeElement;
+  if (focused === document.body || !focused.getClientRects().length) element?.focus();
+}
 
 /** A picture of a share that the text beside it also gives. */
 export const bar = (share, kind = "") =>

@@ -1,7 +1,7 @@
 // The frame: which tasks the service offers, and which model each one uses.
 
 import { call } from "./api.js";
-import { button, fill, h, newId } from "./dom.js";
+import { button, fill, h, newId, rescueFocus } from "./dom.js";
 import { Interview } from "./interview/interview.js";
 import { failure } from "./notices.js";
 import { Planner } from "./plan/planner.js";
@@ -14,7 +14,7 @@ const main = document.getElementById("main");
 
 /** One task's part of the page. It stays as it is while another is shown. */
 class Panel {
-  #title = h("h1");
+  #title = h("h1", { tabindex: -1 });
   #body = h("div");
   #view = null;
   #opening = 0;
@@ -44,6 +44,7 @@ class Panel {
   async open(name, entered) {
     const opening = ++this.#opening;
     fill(this.#body, h("p", { class: "quiet" }, "Loading…"));
+    if (opening > 1) rescueFocus(this.#title);
     const found = await call(`models/${encodeURIComponent(name)}`).catch((problem) => problem);
     if (opening !== this.#opening) return;
     this.#title.textContent = found.title ?? name;

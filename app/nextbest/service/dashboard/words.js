@@ -2,7 +2,7 @@
 
 const upTo = (digits) => new Intl.NumberFormat("en", { maximumFractionDigits: digits });
 const exactly = (digits) => new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
-const inFull = new Intl.NumberFormat("en", { maximumSignificantDigits: 12, useGrouping: "min2" });
+const inFull = new Intl.NumberFormat("en", { maximumSignificantDigits: 15, useGrouping: false });
 
 export function percent(share, digits = 1) {
   const least = 10 ** -digits;
@@ -16,6 +16,10 @@ export function points(difference) {
   const size = Math.abs(difference) * 100;
   return size > 0 && size < 0.05 ? "under 0.1" : exactly(1).format(size);
 }
+
+/** The difference of two risks as they are shown, so that a reader's own subtraction agrees. */
+export const shownDifference = (before, after) =>
+  (rounded(before * 100, 1) - rounded(after * 100, 1)) / 100 || Math.min(before - after, 0.0004);
 
 export function money(amount, currency) {
   const figure = amount % 1 === 0 ? upTo(0) : amount < 0.1 ? inFull : exactly(2);
@@ -34,7 +38,7 @@ export const withUnit = (text, unit) => (!unit ? text : unit === "%" ? `${text}%
 export const change = (feature, { before, after }) =>
   `${feature.label}: ${withUnit(`${value(before)} to ${value(after)}`, feature.unit)}`;
 
-export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
+export const sentence = (text) => text && text[0].toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
 
 export const list = (items, type) => new Intl.ListFormat("en", { type }).format(items);
 

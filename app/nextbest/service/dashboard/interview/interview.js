@@ -1,7 +1,7 @@
 // The interview view. The service keeps no state, so every step sends all the findings.
 
 import { Latest } from "../api.js";
-import { button, fill, h } from "../dom.js";
+import { button, fill, h, rescueFocus } from "../dom.js";
 import { failure, limits, warnings } from "../notices.js";
 import { knownFindingForm } from "./known.js";
 import * as parts from "./parts.js";
@@ -13,6 +13,7 @@ export class Interview {
   #steps;
   // Each entry is {name, value, price}: a null value is "not available", a null price "already known".
   #accepted = [];
+  #asked; // The feature of the step on show: null at the end, and undefined before the first.
   #pending = null; // The entries that are on their way to the service.
 
   #message = h("div");
@@ -21,12 +22,14 @@ export class Interview {
   #standing = h("div", { "aria-live": "polite", "aria-atomic": "true" });
   #findings = h("div");
   #undo = button("Undo", () => this.#go(this.entered.slice(0, -1)));
-  #restart = button("Start again", () => this.#go([]));
+  #restart = button("Start again", () => (this.#known.reset(), this.#go([])));
+  #known;
 
   constructor(info, reopen, entered = []) {
     [this.#info, this.#reopen, this.#steps] = [info, reopen, new Latest(info)];
     this.#features = new Map(info.features.map((feature) => [feature.name, feature]));
     const addKnown = (name, value, field) => this.#go([...this.entered, { name, value, price: null }], { field });
+    this.#known = knownFindingForm(this.#features, addKnown);
     this.element = h(
       "div",
       { class: "interview" },
@@ -36,7 +39,7 @@ export class Interview {
         { class: "stack side" },
         h("section", { class: "card" }, h("h2", {}, "So far"), this.#standing),
         h("section", { class: "card" }, h("h2", {}, "Findings"), this.#findings, h("div", { class: "row" }, this.#undo, this.#restart)),
-        knownFindingForm(this.#features, addKnown),
+        this.#known,
       ),
       limits(info, "diagnose"),
     );
@@ -48,8 +51,8 @@ export class Interview {
   }
 
   /** The page moves on only once the service has accepted the entries. */
-  #go(entries, { field, focus = true } = {}) {
-    const current = [...new Map(entries.map((entry) => [entry.name, entry])).values()];
+  #go(entries, { field, focus = true, remark } = {}) {
+    const current = corrected(entries);
     const request = {
       observed: Object.fromEntries(current.map(({ name, value }) => [name, value])),
       unavailable: current.filter(({ value }) => value === null).map(({ name }) => name),
@@ -58,17 +61,30 @@ export class Interview {
       this.#accepted = entries;
       this.#setPending(null);
       if (field) field.value = null;
-      this.#show(step, current);
+      // What has been typed for a question stays while that question does.
+      const typed = field && this.#asked === step.feature && this.#step.querySelector("input")?.value;
+      this.#show(step, current, remark);
+      if (typed) this.#step.querySelector("input").value = typed;
       if (focus) (this.#step.querySelector("input") ?? this.#step.querySelector("h2")).focus();
     };
     const onProblem = (problem) => {
-      const fault = problem.faultsIn("observed").get(field?.feature.name);
-      if (problem.status !== 409) this.#setPending(null);
+      const faults = problem.faultsIn("observed");
+      const fault = faults.get(field?.feature.name);
+      if (faults.size && !fault) return this.#goWithout(faults, entries);
+      if (problem.status !== 409 && this.#asked !== undefined) this.#setPending(null);
       if (fault) field.error = fault;
       else fill(this.#message, failure(problem, () => this.#go(entries, { field }), this.#reopen));
+      rescueFocus(this.#message.querySelector("button"));
     };
     this.#setPending(entries);
     this.#steps.ask("diagnose", request, onReply, onProblem);
+  }
+
+  /** A retrained model may refuse a finding that the earlier one took. */
+  #goWithout(faults, entries) {
+    const reasons = [...faults].map(([name, detail]) => `${this.#features.get(name).label} ${detail}`);
+    const remark = `The new model left out some findings: ${reasons.join("; ")}.`;
+    this.#go(entries.filter(({ name }) => !faults.has(name)), { remark });
   }
 
   #setPending(entries) {
@@ -78,7 +94,8 @@ export class Interview {
     fill(this.#message);
   }
 
-  #show(step, current) {
+  #show(step, current, remark) {
+    this.#asked = step.feature;
     const { classes, diagnose } = this.#info;
     const answer = (value, field) => {
       // A second click would answer a question that is already on its way out.
@@ -92,8 +109,15 @@ export class Interview {
         ? parts.question(step, this.#features.get(step.feature), diagnose.currency, answer)
         : parts.conclusion(step, this.#features),
     );
-    fill(this.#warnings, warnings(step.warnings, this.#features));
+    fill(this.#warnings, warnings(remark ? [{ message: remark }, ...step.warnings] : step.warnings, this.#features));
     fill(this.#standing, parts.standing(step, classes, spent, diagnose.currency));
     fill(this.#findings, parts.findings(current, this.#features, diagnose.currency));
   }
+}
+
+/** The latest entry for each feature, with all that was paid for it. */
+function corrected(entries) {
+  const latest = new Map();
+  for (const entry of entries) latest.set(entry.name, { ...entry, price: latest.get(entry.name)?.price || entry.price });
+  return [...latest.values()];
 }

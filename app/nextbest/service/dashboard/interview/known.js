@@ -15,10 +15,11 @@ export function knownFindingForm(features, add) {
     if (field.value === null) field.error = "is missing";
     else add(field.feature.name, field.value, field);
   };
+  const onreset = () => ((picker.selectedIndex = 0), choose());
   choose();
   return h(
     "form",
-    { class: "card known", autocomplete: "off", "aria-label": "Already known", onsubmit },
+    { class: "card known", autocomplete: "off", "aria-label": "Already known", onsubmit, onreset },
     h("h2", {}, "Already known"),
     h("div", { class: "field" }, h("label", { for: picker.id }, "Finding"), picker),
     slot,

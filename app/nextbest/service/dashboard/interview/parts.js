@@ -22,17 +22,15 @@ export function question(step, feature, currency, answer) {
     if (field.value === null) field.error = "is missing";
     else answer(field.value, field);
   };
-  // The second half of a double click would land on the next question.
-  const once = (value) => (click) => click.detail <= 1 && answer(value);
   const ways = choices
-    ? choices.map((choice) => button(words.value(choice), once(choice), { class: "choice" }))
+    ? choices.map((choice) => button(words.value(choice), () => answer(choice), { class: "choice" }))
     : h("form", { class: "row", autocomplete: "off", onsubmit }, field.element, h("button", { class: "primary" }, "Enter"));
   const price = (amount) => words.money(amount, currency);
   const others = step.runners_up.map((other) => `${other.label} (${price(other.price)})`);
   return [
     h("p", { class: "lead" }, "Next question"),
     h("div", { class: "card-head" }, h("h2", { tabindex: -1 }, feature.label), h("p", { class: "price" }, `Price: ${price(step.price)}`)),
-    h("div", { class: "answers" }, ways, button("Not available", once(null), { class: "subtle" })),
+    h("div", { class: "answers" }, ways, button("Not available", () => answer(null), { class: "subtle" })),
     h("h3", {}, "Why this question"),
     h("p", {}, why(step)),
     outcomes(step, feature),

@@ -46,7 +46,7 @@ export class Chart {
       { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": label },
       ticks.map((tick) => [
         svg("line", { class: "rule", x1: x(0), x2: x(last), y1: y(tick), y2: y(tick) }),
-        svg("text", { x: x(0) - 8, y: y(tick) + 4, "text-anchor": "end" }, `${words.value(tick * 100)}%`),
+        svg("text", { x: x(0) - 8, y: y(tick) + 4, "text-anchor": "end" }, `${words.value(+(tick * 100).toPrecision(3))}%`),
       ]),
       below(0, "start", "No effort"),
       below(last, "end", "All-out effort"),

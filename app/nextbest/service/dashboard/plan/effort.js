@@ -17,23 +17,24 @@ export const MARKS = { easier: "Easier", harder: "Harder", impossible: "Not poss
 
 export const effortInWords = (stop) => LEVELS.find(([last]) => stop <= last)[1];
 
+const upTo = (count) => h("option", { value: count }, `Up to ${count}`);
+
 export class EffortControls {
-  #slider = h("input", { type: "range", id: newId(), min: 0, max: STOPS, value: USUAL });
+  #slider = h("input", { type: "range", id: newId(), min: 0, max: STOPS });
   #level = h("strong", { "aria-hidden": "true" });
   #most;
   #usualBudget;
+  #usualLimit;
 
   constructor(info, { slide, limit }) {
     this.#usualBudget = info.recommend.budget || 1;
     this.budgets = Array.from({ length: STOPS + 1 }, (_, stop) => (this.#usualBudget * stop) / USUAL);
-    const own = info.recommend.max_changes;
+    this.#usualLimit = info.recommend.max_changes;
     const direct = info.features.filter((feature) => feature.role === "direct").length;
-    const counts = new Set([1, 2, 3, 4, 5, 6, 8, 10].filter((n) => n < direct).concat(own ?? []));
-    const options = [...counts].sort((a, b) => a - b).map((n) => h("option", { value: n, selected: n === own }, `Up to ${n}`));
-    const any = h("option", { value: "", selected: own === null }, "Any number");
-    this.#most = h("select", { id: newId(), onchange: limit }, options, any);
+    const counts = [1, 2, 3, 4, 5, 6, 8, 10].filter((n) => n < direct);
+    this.#most = h("select", { id: newId(), onchange: limit }, counts.map(upTo), h("option", { value: "" }, "Any number"));
     this.#slider.addEventListener("input", () => (this.#describe(), slide()));
-    this.#describe();
+    this.set({});
     this.element = h(
       "div",
       { class: "effort" },
@@ -48,6 +49,15 @@ export class EffortControls {
 
   get maxChanges() {
     return this.#most.value === "" ? null : Number(this.#most.value);
+  }
+
+  /** What is left out goes back to the model's own. */
+  set({ stop = USUAL, maxChanges = this.#usualLimit }) {
+    const options = [...this.#most.options];
+    const next = options.find(({ value }) => value === "" || Number(value) >= maxChanges);
+    if (maxChanges !== null && next.value !== String(maxChanges)) next.before(upTo(maxChanges));
+    [this.#slider.value, this.#most.value] = [stop, maxChanges ?? ""];
+    this.#describe();
   }
 
   /** What /recommend takes under `features` for a feature with this mark. */

@@ -19,7 +19,7 @@ export function headline(plan) {
     checked ? "second" : "leading",
     "The model's own figure",
     `${words.percent(plan.risk_before)} to ${words.percent(plan.risk_after)}`,
-    `${words.sentence(signed(claimed(plan)))} ${checked ? "It" : "It was not cross-checked, and"} is likely too hopeful.`,
+    `${words.sentence(signed(words.shownDifference(plan.risk_before, plan.risk_after)))} ${checked ? "It" : "It was not cross-checked, and"} is likely too hopeful.`,
   );
   if (!checked) return own;
   const range = `Percentage points, cross-checked. 80% range: from ${signed(checked.low)} to ${signed(checked.high)}.`;
@@ -81,7 +81,7 @@ export function effects(plan, features) {
 function effectInWords(feature, { before, after }) {
   const isChance = feature.type === "boolean";
   const range = isChance ? 1 : feature.training_max - feature.training_min || 1;
-  const digits = Math.min(8, Math.max(0, 2 - Math.floor(Math.log10(range / 2))));
+  const digits = Math.min(20, Math.max(0, 2 - Math.floor(Math.log10(range / 2))));
   const [from, to] = [before, after].map((n) => (isChance ? `${Math.round(n * 100)}%` : words.rounded(n, digits)));
   const text = isChance ? `chance ${from} to ${to}` : words.withUnit(`${from} to ${to}`, feature.unit);
   return from !== to && { label: feature.label, text, size: Math.abs(after - before) / range };
@@ -90,7 +90,7 @@ function effectInWords(feature, { before, after }) {
 export function alternatives(plans, features, choose) {
   const line = (plan) => {
     const checked = plan.cross_checked_drop;
-    const drop = checked ? `Expected: ${signed(checked.estimate)}` : `The model's own figure: ${signed(claimed(plan))}`;
+    const drop = checked ? `Expected: ${signed(checked.estimate)}` : `The model's own figure: ${signed(words.shownDifference(plan.risk_before, plan.risk_after))}`;
     return h(
       "li",
       {},

@@ -3,16 +3,20 @@
 import { button, h, newId } from "../dom.js";
 import { Field } from "../field.js";
 import * as words from "../words.js";
+import { PasteBox } from "./paste.js";
 
 const GROUPS = { fixed: "Background", indirect: "Measurements", direct: "What can change" };
 const MANY_FIELDS = 30;
+const MADE_UP = "This person is made up.";
+const EDITED = "These values began as a made-up example.";
 
 export class PersonForm {
   #fields;
   #impute = h("input", { type: "checkbox" });
   #filter = h("input", { type: "search", id: newId(), autocomplete: "off" });
   #summary = h("p", { class: "error", role: "alert" });
-  #madeUp = h("p", { class: "quiet small", hidden: true }, "This person is made up.");
+  #origin = h("p", { class: "quiet small" });
+  #paste;
   #on;
 
   /** `on` has `edit`, `submit`, and `replace` for a wholly new person. */
@@ -21,17 +25,23 @@ export class PersonForm {
     this.#fields = new Map(info.features.map((feature) => [feature.name, new Field(feature)]));
     this.#filter.addEventListener("input", () => this.#showMatches());
     const onsubmit = (event) => (event.preventDefault(), on.submit());
-    const example = () => this.#replace(info.example, true);
+    const example = () => this.#replace({ instance: info.example, impute: false }, MADE_UP);
+    const clear = () => this.#replace({ instance: {}, impute: false });
+    const oninput = () => {
+      this.origin &&= EDITED;
+      on.edit();
+    };
+    this.#paste = new PasteBox((name) => this.#fields.has(name), (request) => this.#replace(request));
     const filter = h("div", { class: "field" }, h("label", { for: this.#filter.id }, "Find a field"), this.#filter);
     this.element = h(
       "form",
       { class: "card person", autocomplete: "off", novalidate: true, "aria-label": "The person", onsubmit },
       h("h2", {}, "The person"),
-      h("div", { class: "row" }, button("Example person", example), button("Clear", () => this.#replace({}))),
-      this.#madeUp,
-      this.#pasteBox(),
+      h("div", { class: "row" }, button("Example person", example), button("Clear", clear)),
+      this.#origin,
+      this.#paste.element,
       this.#fields.size > MANY_FIELDS && filter,
-      h("div", { class: "fields", oninput: on.edit }, Object.entries(GROUPS).map((group) => this.#group(...group))),
+      h("div", { class: "fields", oninput }, Object.entries(GROUPS).map((group) => this.#group(...group))),
       h(
         "div",
         { class: "submit" },
@@ -40,6 +50,15 @@ export class PersonForm {
         h("button", { class: "primary" }, "Make a plan"),
       ),
     );
+  }
+
+  /** A sentence, if the values are not wholly a real person's. */
+  get origin() {
+    return this.#origin.textContent;
+  }
+
+  set origin(text) {
+    this.#origin.textContent = text;
   }
 
   get request() {
@@ -62,11 +81,10 @@ export class PersonForm {
     this.element.querySelector("[aria-invalid=true]")?.focus();
   }
 
-  #replace(instance, isMadeUp = false, impute = false) {
-    this.request = { instance, impute };
-    this.#madeUp.hidden = !isMadeUp;
-    this.#summary.textContent = "";
-    this.#on.replace(Object.keys(instance).length > 0);
+  #replace(request, origin = "") {
+    [this.request, this.origin, this.#summary.textContent] = [request, origin, ""];
+    this.#paste.clear();
+    this.#on.replace(Object.keys(request.instance).length > 0);
   }
 
   #group(role, legend) {
@@ -80,39 +98,5 @@ export class PersonForm {
     for (const { element, feature } of this.#fields.values()) {
       element.hidden = !`${feature.label} ${feature.name}`.toLowerCase().includes(wanted);
     }
-  }
-
-  #pasteBox() {
-    const error = h("p", { class: "error", role: "alert", id: newId() });
-    const text = h("textarea", { id: newId(), rows: 4, spellcheck: "false", "aria-describedby": error.id });
-    const use = () => {
-      try {
-        const { instance, impute } = this.#parse(text.value);
-        [text.value, error.textContent, box.open] = ["", "", false];
-        box.firstChild.focus();
-        this.#replace(instance, false, impute ?? this.#impute.checked);
-      } catch ({ message }) {
-        error.textContent = words.sentence(message);
-      }
-    };
-    const label = h("label", { for: text.id }, "Values by feature name, or a whole request");
-    const field = h("div", { class: "field" }, label, text, error);
-    const box = h("details", {}, h("summary", {}, "Paste JSON"), field, button("Fill in the form", use));
-    return box;
-  }
-
-  #parse(text) {
-    const isObject = (value) => value?.constructor === Object;
-    let pasted;
-    try {
-      pasted = JSON.parse(text);
-    } catch ({ message }) {
-      throw new Error(`This is not valid JSON: ${message}`);
-    }
-    const request = isObject(pasted?.instance) ? pasted : { instance: pasted };
-    if (!isObject(request.instance)) throw new Error("This must be one object, with a value for each feature");
-    const unknown = Object.keys(request.instance).filter((name) => !this.#fields.has(name));
-    if (unknown.length) throw new Error(`The model has no feature ${words.list(unknown.map((name) => `“${name}”`))}`);
-    return request;
   }
 }

@@ -1,7 +1,7 @@
 // The plan view. One frontier call gives a plan for every stop of the slider, so it never waits.
 
 import { Latest } from "../api.js";
-import { button, fill, h } from "../dom.js";
+import { button, fill, h, rescueFocus } from "../dom.js";
 import { failure, limits, warnings } from "../notices.js";
 import * as words from "../words.js";
 import { Chart } from "./chart.js";
@@ -23,6 +23,7 @@ export class Planner {
   #marks = new Map();
   #isFollowing = false; // Whether edits are sent without being submitted.
   #plans = null; // Null while they do not match the form.
+  #isAnotherWay = false; // Whether the plan on show was chosen from the alternatives.
   #timer;
 
   #message = h("div");
@@ -42,9 +43,10 @@ export class Planner {
     this.#effort = new EffortControls(info, { slide: () => this.#slide(), limit: () => this.#ask() });
     this.#form = new PersonForm(info, {
       edit: () => this.#isFollowing && this.#askSoon(),
-      submit: () => this.#ask({ focus: true }),
+      submit: () => (this.#plans ? this.#title.focus() : this.#ask({ focus: true })),
       replace: (hasValues) => {
         this.#marks.clear();
+        this.#effort.set({});
         this.#reset();
         if (hasValues) this.#ask({ focus: true });
       },
@@ -70,14 +72,16 @@ export class Planner {
     this.element = h("div", { class: "planner" }, this.#form.element, right);
     this.#reset();
     if (entered) {
-      this.#form.request = entered.request;
+      [this.#form.request, this.#form.origin] = [entered.request, entered.origin];
+      this.#effort.set(entered);
       this.#marks = new Map([...entered.marks].filter(([name]) => this.#features.get(name)?.role === "direct"));
       this.#ask();
     }
   }
 
   get entered() {
-    return { request: this.#form.request, marks: this.#marks };
+    const [{ request, origin }, { stop, maxChanges }] = [this.#form, this.#effort];
+    return { request, origin, stop, maxChanges, marks: this.#marks };
   }
 
   get #request() {
@@ -86,7 +90,7 @@ export class Planner {
   }
 
   #reset() {
-    this.#isFollowing = false;
+    this.#isFollowing = this.#isAnotherWay = false;
     this.#outdate();
     this.#instead(placeholder("No plan yet", "Fill in the form, or try the example person."));
   }
@@ -131,6 +135,7 @@ export class Planner {
           ? placeholder("No plan yet", "Some fields need attention first.")
           : failure(problem, () => this.#ask({ focus: true }), this.#reopen),
       );
+      rescueFocus(this.#message.querySelector("button"));
     };
     this.#frontier.ask("recommend/frontier", { ...this.#request, budgets: this.#effort.budgets }, onReply, onProblem);
   }
@@ -138,7 +143,8 @@ export class Planner {
   #slide() {
     if (!this.#plans) return;
     const plan = this.#plans[this.#effort.stop];
-    this.#show(plan);
+    this.#show(plan, this.#isAnotherWay && "Something was changed, so the model's first choice has replaced the plan that you chose.");
+    this.#isAnotherWay = false;
     clearTimeout(this.#timer);
     this.#others.cancel();
     fill(this.#alternatives, h("p", { class: "quiet" }, "Looking…"));
@@ -151,6 +157,7 @@ export class Planner {
   #offer(plans, shown) {
     const choose = (plan) => {
       if (!this.#plans) return;
+      this.#isAnotherWay = plan !== this.#plans[this.#effort.stop];
       this.#show(plan);
       this.#offer(plans, plan);
       this.#title.focus();
@@ -158,16 +165,16 @@ export class Planner {
     fill(this.#alternatives, parts.alternatives(plans.filter((plan) => plan !== shown), this.#features, choose));
   }
 
-  #show(plan) {
+  #show(plan, remark) {
     const mark = (name, kind) => {
       if (this.#marks.get(name) === kind) this.#marks.delete(name);
       else this.#marks.set(name, kind);
       this.#ask();
     };
     const today = new Date().toLocaleDateString("en-GB", { dateStyle: "long" });
-    this.#printed.textContent = `${effortInWords(this.#effort.stop)}. Made on ${today}.`;
+    this.#printed.textContent = `${effortInWords(this.#effort.stop)}. Made on ${today}. ${this.#form.origin}`;
     fill(this.#headline, parts.headline(plan));
-    fill(this.#warnings, warnings(plan.warnings, this.#features, plan.imputed));
+    fill(this.#warnings, warnings(remark ? [{ message: remark }, ...plan.warnings] : plan.warnings, this.#features, plan.imputed));
     fill(this.#changes, parts.changes(plan, this.#features, this.#marks, mark));
     fill(this.#effects, parts.effects(plan, this.#features));
     this.#chart.show(this.#plans, this.#effort.stop, plan);
