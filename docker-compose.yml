@@ -5,6 +5,7 @@ x-locked-down: &locked-down
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
+  stop_grace_period: 11m  # Above the longest time_limit. An idle service stops at once.
 
 services:
   nextbest:
@@ -22,8 +23,10 @@ services:
       NEXTBEST_RELOAD_SECONDS: ${NEXTBEST_RELOAD_SECONDS:-}
       NEXTBEST_MODELS: ${MODELS:+/models}
     volumes:
-      - ${MODELS:-./models}:/models:ro
-    stop_grace_period: 11m  # Above the longest time_limit. An idle replica stops at once.
+      - type: bind
+        source: ${MODELS:-./models}
+        target: /models
+        read_only: true
 
   nginx:
     <<: *locked-down

@@ -36,7 +36,7 @@ def test_compose_publishes_on_loopback_and_mounts_models_read_only():
     assert all(service["read_only"] for service in services.values())
     assert services["nextbest"]["environment"]["NEXTBEST_MODELS"] == ""
 
-    own = composed(MODELS="./trained", REPLICAS="3")["nextbest"]
+    own = composed(MODELS="trained", REPLICAS="3")["nextbest"]
     (mount,) = own["volumes"]
     assert (mount["source"], mount["read_only"]) == (str(ROOT / "trained"), True)
     assert (own["environment"]["NEXTBEST_MODELS"], own["deploy"]["replicas"]) == (

@@ -100,7 +100,8 @@ def test_damage_is_refused_with_its_reason(saved, damage, message):
     ("field", "value"), [("left", 10**8), ("right", 0), ("column", 99), ("subset", 10**8)]
 )
 def test_node_indices_are_checked_before_compiled_code_follows_them(saved, field, value):
-    manifest, parts = folder.read(saved)
+    stored, parts = folder.read(saved)
+    manifest = type(stored)(**dict(stored))
     forest = folder.unpack(parts["forest"])
     forest["nodes"][field][0] = value
     parts["forest"] = folder.pack(forest)

@@ -108,3 +108,39 @@ def test_a_kill_during_training_leaves_the_previous_model_whole(serving, model, 
     assert not serving.reasons()
     assert nextbest.train(spec, out).version == serving.versions()["cohort"] != model.version
     assert not list(out.glob(".partial*"))
+
+
+def test_two_models_may_swap_their_default_or_their_folders(train, tmp_path):
+    home = tmp_path / "home"
+
+    def save(default):
+        for name in "ab":
+            train(cohort_spec(default=name == default) | {"name": name}, cohort(60)).save(
+                home / name
+            )
+
+    save("b")
+    serving = Serving(tmp_path)
+    save("a")
+    versions = serving.versions()
+    assert serving.live.catalogue.for_request("recommend", None).name == "a"
+    for old, new in ("at", "ba", "tb"):
+        (home / old).rename(home / new)
+    assert (serving.versions(), serving.reasons()) == (versions, [])
+
+
+def test_a_lost_mount_or_a_locked_folder_withdraws_nothing(serving, model, tmp_path, monkeypatch):
+    def refuse(path, *_):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(mirror, "GRACE_SECONDS", 0)
+    (tmp_path / "home" / "a" / "dangling").symlink_to("nowhere")
+    assert serving.versions() == {"cohort": model.version}
+    with monkeypatch.context() as locked:  # Root is never refused for real.
+        locked.setattr(mirror, "stamp", refuse)
+        locked.setattr(Path, "read_bytes", refuse)
+        assert serving.versions() == {"cohort": model.version}
+    assert "Permission denied" in serving.reasons()[0]
+    shutil.rmtree(tmp_path / "home")
+    (tmp_path / "home").mkdir()
+    assert serving.versions() == {"cohort": model.version}

@@ -1,10 +1,14 @@
+import asyncio
 import json
 import pickle
 import re
 
 import pytest
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
 from nextbest.resources import shipped
+from nextbest.service.body import read_body
 
 EXAMPLES = sorted(shipped("openapi_examples").rglob("*.json"))
 
@@ -135,3 +139,19 @@ def test_a_remembered_step_repeats_this_patients_values_and_warnings(client, hea
 def test_cors_is_closed_by_default(client):
     response = client.get("/models", headers={"Origin": "https://ward.example"})
     assert "access-control-allow-origin" not in response.headers
+
+
+def test_an_offer_of_http2_is_declined_and_the_body_kept(client, heart):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AA"}
+    patient = heart.describe().example
+    body = json.dumps({"observed": patient}).encode()
+    for content in (body, iter([body[:9], body[9:]]), body):
+        reply = client.post("/diagnose", content=content, headers=offer)
+        assert reply.json() == heart.diagnose(patient).model_dump()
+    assert client.request("CONNECT", "/").status_code == 400
+
+
+def test_a_stalled_body_is_given_up(monkeypatch):
+    monkeypatch.setattr("nextbest.service.body.MAX_SECONDS", 0.01)
+    with pytest.raises(HTTPException, match="408"):
+        asyncio.run(read_body(Request({"type": "http", "headers": []}, asyncio.Event().wait)))

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import httpx
 import psutil
 import pytest
 
@@ -17,7 +18,7 @@ ANY_WORKER = {"Connection": "close"}
 def client(model, tmp_path_factory):
     home = tmp_path_factory.mktemp("workers")
     model.save(home / "trained" / "cohort")
-    settings = {"NEXTBEST_MODELS": "trained", "NEXTBEST_RELOAD_SECONDS": "0.1"}
+    settings = {"NEXTBEST_MODELS": "trained", "NEXTBEST_RELOAD_SECONDS": "0.1", "TMPDIR": str(home)}
     with running(home, "--workers", "2", **settings) as client:
         client.folder = home / "trained" / "cohort"
         wait_for(lambda: serves(client, model) == 2)
@@ -49,7 +50,10 @@ def test_own_models_come_with_their_own_examples(client, model):
 def test_metrics_add_up_over_workers_and_outlive_one(client, model):
     def ask(count):
         for _ in range(count):
-            client.post("/diagnose", json={"policy": "ifco"}, headers=ANY_WORKER).raise_for_status()
+            url = client.base_url.join(
+                "/diagnose"
+            )  # No kept connection, which may be a resting one's.
+            httpx.post(url, json={"policy": "ifco"}, timeout=25, trust_env=False).raise_for_status()
 
     first, second = workers(client)
     for resting, count in ((first, 7), (second, 5)):
@@ -93,3 +97,17 @@ def test_a_retrained_model_comes_in_and_a_damaged_one_does_not(client, model, tr
         assert set.union(*(asker.result() for asker in askers)) == risks.keys()
     assert "does not match its checksum" in client.log()
     assert client.get("/models/cohort").json()["model_version"] == retrained.version
+
+
+def test_workers_do_not_outlive_the_first_process(client):
+    orphans = workers(client)
+    client.process.kill()
+
+    def refuses():
+        try:
+            client.get("/health/ready", headers=ANY_WORKER)
+        except httpx.TransportError:
+            return True
+
+    assert len(orphans) == 2
+    wait_for(refuses, seconds=30)

@@ -52,7 +52,7 @@ def mapped(folder: Path, manifest: Manifest) -> tuple[dict[str, Packed], dict[st
 
 def stamp(folder: Path) -> object:
     """Changes whenever a file in the folder does."""
-    states = ((path.name, path.stat()) for path in folder.iterdir())
+    states = ((path.name, path.stat()) for path in folder.iterdir() if path.exists())
     return {name: (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states}
 
 

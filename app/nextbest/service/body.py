@@ -1,5 +1,6 @@
 """Reading a request's JSON. The library checks the fields, so that it can list all faults."""
 
+import asyncio
 import json
 from collections import Counter
 from typing import Any
@@ -12,15 +13,20 @@ from nextbest.service.lanes import CLIENT_GONE
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_DEPTH = 16
+MAX_SECONDS = 30
 
 
 async def read_body(request: Request) -> bytes:
     body, promised = bytearray(), request.headers.get("content-length", "")
     _check_size(int(promised) if promised.isdecimal() else 0)
     try:
-        async for chunk in request.stream():
-            body += chunk
-            _check_size(len(body))
+        async with asyncio.timeout(MAX_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                _check_size(len(body))
+    except TimeoutError:
+        detail = f"the body did not arrive within {MAX_SECONDS} seconds"
+        raise HTTPException(408, detail, {"Connection": "close"}) from None
     except ClientDisconnect:
         raise HTTPException(CLIENT_GONE, "the client left") from None
     return bytes(body)

@@ -20,6 +20,7 @@ _REFUSALS = {
     "400": "The body is not a JSON object, or is nested too deeply.",
     "401": "The API key is missing or wrong.",
     "404": "No such model.",
+    "408": "The body came too slowly.",
     "409": "The model is no longer the version that the request pins.",
     "413": "The body is too large.",
     "422": "Some fields are wrong; `errors` lists them all.",

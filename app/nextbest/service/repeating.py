@@ -19,7 +19,7 @@ class Repeating(threading.Thread):
             try:
                 self._task()
             except Exception as error:
-                logs.log("error", "looking for new models failed", **logs.trace_of(error))
+                logs.log("error", "a background task failed", **logs.trace_of(error))
 
     def close(self) -> None:
         self._is_over.set()

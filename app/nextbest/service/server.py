@@ -1,11 +1,10 @@
-"""Running the service in one process, or in several.
+"""Running the service.
 
 The first process watches the operator's folder, and copies each model that passes its checks into
 a private folder. Workers map that copy, so they share its pages and never meet a bad model.
 """
 
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -13,17 +12,16 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-import uvicorn
-
 from nextbest.diagnose.planning.rehearsal import rehearse_planning
 from nextbest.errors import NextbestError, quoted
 from nextbest.models.bundled import train_bundled
 from nextbest.models.mirror import Mirror
-from nextbest.service import logs, worker
+from nextbest.service import logs, processes, worker
 from nextbest.service.metrics import Metrics
-from nextbest.service.protocol import WholeReplies
 from nextbest.service.repeating import Repeating
 from nextbest.service.settings import Settings
+
+_A_DAY = 86_400
 
 
 def serve(settings: Settings, progress: Callable[[str], None]) -> None:
@@ -32,8 +30,7 @@ def serve(settings: Settings, progress: Callable[[str], None]) -> None:
             f"{quoted(settings.host)} is not a loopback address, and there are no API keys; set "
             "NEXTBEST_API_KEYS, or NEXTBEST_ALLOW_ANONYMOUS=1 if something else guards the service"
         )
-    # uvicorn drains its requests and then raises the signal again, which would skip the clean-up.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    processes.exit_cleanly_on_signals()
     logs.capture_libraries()
     home = settings.models or _bundled(settings.cache_dir, progress)
     with tempfile.TemporaryDirectory(prefix="nextbest-") as folder:
@@ -43,25 +40,23 @@ def serve(settings: Settings, progress: Callable[[str], None]) -> None:
         progress("Preparing the models (the first start also compiles)")
         mirror = Mirror(home, Path(folder, "models"), logs.log)
 
+        progress(f"Starting on http://{settings.host}:{settings.port}, with the API at /docs")
+
         def follow() -> None:
             mirror.refresh()
             metrics.refused.set(len(mirror.refused))
 
-        with closing(Repeating(follow, settings.reload_seconds)):
-            uvicorn.run(
-                f"{worker.__name__}:{worker.app.__name__}",
-                factory=True,
-                host=settings.host,
-                port=settings.port,
-                workers=settings.workers,
-                http=WholeReplies,
-                ws="none",
-                log_config=None,
-                access_log=False,
-                proxy_headers=False,
-                server_header=False,
-                timeout_worker_healthcheck=120,
-            )
+        with (
+            closing(Repeating(follow, settings.reload_seconds)),
+            closing(Repeating(lambda: _touch_all(Path(folder)), _A_DAY)),
+        ):
+            processes.run(settings)
+
+
+def _touch_all(folder: Path) -> None:
+    """Many systems clear old files out of the temporary folder."""
+    for path in [folder, *folder.rglob("*")]:
+        os.utime(path)
 
 
 def _bundled(cache: Path, progress: Callable[[str], None]) -> Path:

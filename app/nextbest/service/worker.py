@@ -1,6 +1,8 @@
 """What each serving process starts from."""
 
+import multiprocessing
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -31,4 +33,11 @@ def app() -> ASGIApp:
     models = LiveCatalogue(folder / "models", metrics.serving)
     threadpool_limits(1)
     Repeating(models.refresh, _LOOK_EVERY)
+    Repeating(_stop_if_orphaned, _LOOK_EVERY)
     return create_app(Settings(), models, metrics)
+
+
+def _stop_if_orphaned() -> None:
+    """Without the first process no new model would arrive, though all would look well."""
+    if (parent := multiprocessing.parent_process()) and not parent.is_alive():
+        signal.raise_signal(signal.SIGTERM)
