@@ -4,45 +4,44 @@ import json
 import subprocess
 import sys
 
+CHECKS = "not_a_server_error,status_code_conformance,response_schema_conformance"
 
-def with_real_features(client):
-    """The schema, with the served features offered too, so that cases reach the solvers."""
-    document = client.get("/openapi.json").json()
-    schemas = document["components"]["schemas"]
-    for name, model, field in (
-        ("PredictRequest", "cvd", "instance"),
-        ("RecommendRequest", "cvd", "instance"),
-        ("FrontierRequest", "cvd", "instance"),
-        ("BatchRequest", "cvd", "instances"),
-        ("DiagnoseRequest", "heart", "observed"),
-    ):
-        features = client.get(f"/models/{model}").json()["features"]
-        person = _closed({feature["name"]: _values(feature) for feature in features})
-        fields = schemas[name]["properties"]
-        vague = ("model", "model_version", "options", "unavailable", "prices", "features")
-        fitting = {key: value for key, value in fields.items() if key not in vague}
-        fitting[field] = person if field != "instances" else {"type": "array", "items": person}
-        required = schemas[name].get("required", [])
-        if "impute" in fields:
-            fitting["impute"], required = {"const": True}, [*required, "impute"]
-        if "time_limit" in fields:  # A case must not hold up the run for minutes.
-            fitting["time_limit"] = {"type": "number", "minimum": 0, "maximum": 0.2}
-            required = [*required, "time_limit"]
-        if "budgets" in fields:
-            fitting["budgets"] = fields["budgets"] | {"maxItems": 4}
-        schemas[name] = {"anyOf": [schemas[name], _closed(fitting) | {"required": required}]}
+
+def fitted_to(model, document):
+    """The schema with the model's own features, so that valid cases reach the solvers."""
+    features, schemas = model.describe().features, document["components"]["schemas"]
+    person = _closed({feature.name: _values(feature) for feature in features})
+    amount = {"type": "number", "minimum": 0, "maximum": 1e12}
+    override = _closed({"locked": {"type": "boolean"}, "cost_up": amount})
+    fitting = {
+        **dict.fromkeys(["instance", "observed"], person),
+        "instances": {"type": "array", "items": person, "minItems": 1, "maxItems": 2},
+        "impute": {"const": True},
+        "model": {"const": model.name},
+        "model_version": {"const": model.version},
+        "features": _closed({f.name: override for f in features if f.cost_up}),
+        "prices": _closed({feature.name: amount for feature in features}),
+        "unavailable": {"type": "array", "items": {"enum": [f.name for f in features]}},
+        # No case may hold up the run.
+        "options": _closed({"max_iters": {"type": "integer", "minimum": 1, "maximum": 9}}),
+        "time_limit": amount | {"maximum": 0.1},
+        "max_alternatives": {"enum": [0, 1]},
+        "budgets": {"type": "array", "items": amount, "minItems": 1, "maxItems": 3},
+    }
+    for schema in (schema for name, schema in schemas.items() if name.endswith("Request")):
+        fields = schema["properties"]
+        fields |= {name: fitting[name] for name in fields.keys() & fitting.keys()}
+        schema["required"] = sorted(
+            {*schema.get("required", []), *fields.keys() & {"impute", "time_limit"}}
+        )
     return document
 
 
-def fuzz(client, folder, examples, seed):
-    (folder / "openapi.json").write_text(json.dumps(with_real_features(client)))
+def fuzz(client, document, folder, examples, seed):
+    (folder / "openapi.json").write_text(json.dumps(document, sort_keys=True))
     command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"]
     command += ["run", "openapi.json", "--url", str(client.base_url), "--seed", str(seed)]
-    command += ["--max-examples", str(examples), "--phases", "examples,fuzzing"]
-    command += [
-        "--checks",
-        "not_a_server_error,status_code_conformance,response_schema_conformance",
-    ]
+    command += ["--max-examples", str(examples), "--phases", "fuzzing", "--checks", CHECKS]
     command += ["--suppress-health-check", "all", "--request-timeout", "700", "--no-color"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
@@ -52,7 +51,6 @@ def _closed(properties):
 
 
 def _values(feature):
-    if feature["values"]:
-        return {"enum": feature["values"]}
-    limits = {"minimum": feature["min"], "maximum": feature["max"]}
-    return {"type": feature["type"]} | {key: v for key, v in limits.items() if v is not None}
+    if feature.values or feature.type == "boolean":
+        return {"enum": feature.values or [True, False]}
+    return {"type": feature.type, "minimum": feature.bounds[0], "maximum": feature.bounds[1]}

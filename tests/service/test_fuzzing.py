@@ -1,11 +1,16 @@
 import pytest
 
-from tests.service.fuzzing import fuzz
-from tests.service.running import samples
+from tests.service.fuzzing import fitted_to, fuzz
+from tests.service.running import running, samples
 
 
 @pytest.mark.slow
-def test_generated_requests_get_documented_replies_and_never_a_5xx(client, tmp_path):
-    result = fuzz(client, tmp_path, examples=100, seed=1)
-    assert result.returncode == 0, result.stdout[-5000:]
-    assert sum(samples(client, "nextbest_requests_total", route="/recommend", status="200")) > 10
+def test_generated_requests_get_documented_replies_and_never_a_5xx(model, tmp_path):
+    model.save(tmp_path / "trained" / "cohort")
+    with running(tmp_path, "--models", "trained") as client:
+        published, fitted = (client.get("/openapi.json").json() for _ in range(2))
+        for document in (published, fitted_to(model, fitted)):
+            result = fuzz(client, document, tmp_path, examples=150, seed=1)
+            assert result.returncode == 0, result.stdout[-5000:]
+        answered = samples(client, "nextbest_requests_total", route="/recommend", status="200")
+        assert sum(answered) > 20
