@@ -139,7 +139,7 @@ def test_no_plan_moves_the_kernel_regression_beyond_its_enclosure(
         request = nextbest.RecommendRequest(
             instance=person, cost_function=cost_function, features={"dose": {"locked": budget < 1}}
         )
-        problem = recommender._case(request, Faults())._problem(budget)
+        problem = recommender._case(person, request, Faults())._problem(budget)
         feasible, near = problem.feasible, problem.objective.outlook.neighbourhood
         if feasible.size:
             wishes = rng.uniform(
