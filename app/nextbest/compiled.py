@@ -20,6 +20,13 @@ def lean(function: _Function) -> _Function:
 
 
 def vectorised(function: _Function) -> _Function:
-    """Lean, and with leave to reorder sums, which SIMD needs. It must never meet a NaN."""
+    """Lean, and with leave to reorder sums, which SIMD needs. It must never meet a NaN.
+
+    It is always inlined. Else a process that had just compiled it would call another copy than one
+    that read the cache, with its sums in another order, and the two would differ in the last digit.
+    """
     liberties = {"reassoc", "contract", "nsz", "nnan"}
-    return cast(_Function, numba.njit(_nrt=False, fastmath=liberties, **_OPTIONS)(function))
+    return cast(
+        _Function,
+        numba.njit(_nrt=False, fastmath=liberties, forceinline=True, **_OPTIONS)(function),
+    )

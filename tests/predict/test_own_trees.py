@@ -17,7 +17,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from xgboost import XGBClassifier, XGBRFClassifier
+from xgboost import XGBClassifier
 
 import nextbest
 from tests.recommend.rules import check_plan, move_cost
@@ -145,7 +145,7 @@ def test_a_pipeline_is_folded_into_the_trees(name, preparation):
         ensemble.GradientBoostingClassifier(n_estimators=9, loss="exponential", init="zero"),
         XGBClassifier(**XGB, missing=0),
         XGBClassifier(**XGB, booster="dart", rate_drop=0.3, base_score=0.2),
-        XGBRFClassifier(**XGB),
+        XGBClassifier(**XGB, num_parallel_tree=3, subsample=0.5),
         LGBMClassifier(**LGBM, zero_as_missing=True, sigmoid=0.7),
         LGBMClassifier(**LGBM, boosting_type="rf", subsample=0.6, subsample_freq=1),
         GridSearchCV(ensemble.ExtraTreesClassifier(4), {"max_depth": [3, 5]}, cv=2),

@@ -1,5 +1,8 @@
+import os
 import subprocess
 import sys
+
+import pytest
 
 # In a process of its own, since other tests have compiled everything in this one.
 SCRIPT = """
@@ -27,3 +30,18 @@ assert "sklearn" not in sys.modules and "pandas" not in sys.modules
 def test_no_request_waits_for_the_compiler_or_a_slow_import(cache):
     result = subprocess.run([sys.executable, "-c", SCRIPT, cache], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+ANSWERS = """
+import sys, nextbest
+cvd, heart = (nextbest.load(f"{sys.argv[1]}/bundled/{name}") for name in ("cvd", "heart"))
+for age in range(40, 70):
+    print(cvd.recommend(cvd.describe().example | {"age": age}), heart.diagnose({"age": age}))
+"""
+
+
+@pytest.mark.slow
+def test_fresh_and_cached_kernels_agree_to_the_last_digit(cache, tmp_path):
+    command, settings = [sys.executable, "-c", ANSWERS, cache], {"NUMBA_CACHE_DIR": str(tmp_path)}
+    fresh, cached = (subprocess.check_output(command, env=os.environ | settings) for _ in range(2))
+    assert fresh == cached
