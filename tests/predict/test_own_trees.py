@@ -30,6 +30,7 @@ FEATURES = {
     "dose": {"type": "ordinal", "values": [-1, 0.5, 20], "role": "direct", "cost_up": 1},
     "diet": {"type": "category", "role": "direct", "cost_switch": 0.5},
 }
+pytestmark = pytest.mark.filterwarnings("ignore:.*booster=.* is deprecated")
 NUMBERS, LISTED = ["u", "visits", "big v"], ["site", "dose", "diet"]
 XGB, LGBM = {"n_estimators": 15, "n_jobs": 1}, {"n_estimators": 15, "n_jobs": 1, "verbose": -1}
 BOOSTERS = {
