@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from nextbest.errors import NextbestError
 from nextbest.features.table import Row
@@ -31,7 +31,7 @@ class Stretch(NamedTuple):
 
 
 def format_of(out: Path) -> Format:
-    formats: tuple[Format, ...] = (".csv", ".tsv", ".jsonl")
+    formats: tuple[Format, ...] = get_args(Format)
     for known in formats:
         if out.suffix.lower() == known:
             return known

@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import pickle
 import signal
-import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from nextbest.cohort.job import Job, Stretch
 from nextbest.errors import NextbestError
 from nextbest.features.table import Row
+from nextbest.orphans import when_orphaned
 
 Chunks = Iterable[list[Row]]
 _CHUNKS_A_WORKER = 4  # Enough in flight that nobody waits, and few enough that memory stays flat.
@@ -80,13 +80,7 @@ def _start(job: Job) -> None:
     _job = job
     threadpool_limits(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
-
-
-def _end_with_the_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    when_orphaned(lambda: os._exit(1))
 
 
 def _run(rows: list[Row]) -> Stretch:

@@ -37,8 +37,7 @@ class Dataset:
     """The columns that the table stores as float32."""
 
     def imputed_rows(self) -> Floats:
-        typical = [feature.encode(feature.typical) for feature in self.schema]
-        return np.where(np.isnan(self.rows), typical, self.rows)
+        return np.where(np.isnan(self.rows), self.schema.typical_row(), self.rows)
 
     def empty_cells(self) -> dict[str, int]:
         counts = np.isnan(self.rows).sum(axis=0)
@@ -84,9 +83,7 @@ def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Data
     for name, column in columns.items():
         present = column[labelled & ~np.isnan(column)]
         if not present.size:
-            raise TableError(
-                f"{reader.name}: column {quoted(name)} is empty; fill it, or leave it out"
-            )
+            raise _empty_column(name, reader)
         features.append(complete(name, declared[name], present))
     return Dataset(
         schema=Schema(features),
@@ -133,10 +130,14 @@ def _with_values(name: str, feature: FeatureSpec, reader: ColumnReader) -> Featu
     if feature.is_numeric or feature.levels:
         return feature
     if not (values := reader.distinct(name)):
-        raise TableError(f"{reader.name}: column {quoted(name)} is empty; fill it, or leave it out")
+        raise _empty_column(name, reader)
     if feature.type == "ordinal" and any(isinstance(value, str) for value in values):
         raise SpecError(f"features.{name}.values: list {listed(values)} from lowest to highest")
     try:
         return FeatureSpec.model_validate(feature.model_dump() | {"values": values})
     except ValidationError as error:
         raise SpecError(by_key(error, ["features", name]).strip()) from None
+
+
+def _empty_column(name: str, reader: ColumnReader) -> TableError:
+    return TableError(f"{reader.name}: column {quoted(name)} is empty; fill it, or leave it out")

@@ -1,7 +1,7 @@
 """Finding a table's header by the names that are wanted, however the file spells them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from nextbest.errors import TableError, listed, suggestion
 from nextbest.features.values import folded
@@ -9,10 +9,15 @@ from nextbest.features.values import folded
 ROWS_SEARCHED = 50
 
 
-def likeness(cells: Sequence[object], wanted: Sequence[str]) -> tuple[int, int]:
+def likeness_to(wanted: Sequence[str]) -> Callable[[Sequence[object]], tuple[int, int]]:
     """How much a row looks like the header. The first row with the most is taken for it."""
-    filled = [str(cell) for cell in cells if cell != ""]
-    return len(set(map(_key, filled)).intersection(map(_key, wanted))), len(filled)
+    keys = set(map(_key, wanted))
+
+    def likeness(cells: Sequence[object]) -> tuple[int, int]:
+        filled = [str(cell) for cell in cells if cell != ""]
+        return len(keys.intersection(map(_key, filled))), len(filled)
+
+    return likeness
 
 
 def column_names(header: Sequence[object], wanted: Sequence[str], source: str) -> list[str]:
@@ -33,9 +38,9 @@ def column_names(header: Sequence[object], wanted: Sequence[str], source: str) -
 
 
 def require(wanted: Sequence[str], names: Sequence[str], source: str, remedy: str = "") -> None:
-    present = set(names)
+    present, needed = set(names), set(wanted)
     if missing := [name for name in wanted if name not in present]:
-        others = [name for name in names if name not in set(wanted)] or names
+        others = [name for name in names if name not in needed] or names
         hint = suggestion(missing[0], others)
         raise TableError(f"{source} has no column {listed(missing)}; {hint}{remedy}")
 

@@ -48,6 +48,9 @@ class Schema:
     def example(self) -> dict[str, Value]:
         return {feature.name: feature.example for feature in self}
 
+    def typical_row(self) -> Floats:
+        return np.array([feature.encode(feature.typical) for feature in self])
+
     def column(self, name: str, faults: Faults, *path: object) -> int | None:
         """The feature's column. An unknown name is a fault at `path`."""
         if name not in self.columns:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from nextbest.errors import TableError, listed, quoted
-from nextbest.features.header import ROWS_SEARCHED, likeness
+from nextbest.features.header import ROWS_SEARCHED, likeness_to
 from nextbest.features.values import tidy
 
 Cell = str | float
@@ -67,9 +67,10 @@ class _DelimitedText:
     setting: str
 
     def sheet(self, wanted: Sequence[str]) -> Sheet:
+        likeness = likeness_to(wanted)
         separator, top, above = max(
             ((s, top, i) for s in _SEPARATORS for top in [self._top(s)] for i in range(len(top))),
-            key=lambda found: likeness(found[1][found[2]], wanted),
+            key=lambda found: likeness(found[1][found[2]]),
             default=(",", [[]], 0),
         )
         lines_above = above + sum(cell.count("\n") for row in top[:above] for cell in row)
@@ -155,8 +156,9 @@ def _workbook(path: Path, wanted: Sequence[str]) -> Sheet:
         frames = pd.read_excel(
             path, sheet_name=None, engine="openpyxl", header=None, dtype=object, na_filter=False
         )
+    likeness = likeness_to(wanted)
     candidates = [
-        (likeness(header, wanted), name, above, header)
+        (likeness(header), name, above, header)
         for name, frame in frames.items()
         for above, header in enumerate(_typed_rows(frame[:ROWS_SEARCHED]))
     ]
@@ -189,7 +191,7 @@ def _typed_rows(frame: pd.DataFrame) -> Iterator[list[Cell]]:
 def _cell(value: Any) -> Cell:
     if isinstance(value, str):
         return value.strip()
-    if pd.isna(value) is True or value is None:
+    if pd.isna(value) is True:
         return ""
     if isinstance(value, bool | np.bool_):
         return str(bool(value)).lower()

@@ -19,6 +19,7 @@ from nextbest.predict.fit_kernel import fit_kernel
 from nextbest.predict.forest import Forest
 from nextbest.predict.kernel import KernelRegression
 from nextbest.predict.own.adopt import adopt, read_estimator
+from nextbest.predict.own.foreign import refusal
 from nextbest.predict.predictor import Predictor
 from nextbest.predict.risk_model import RiskModel
 from nextbest.recommend.cross_fitting import cross_fit
@@ -92,8 +93,8 @@ class AdviceFitter:
         self._progress(f"Its AUC on this table, which it may have seen, is {quality.auc:.3f}")
         spread_by_chance = np.sqrt((len(risks) + 1) / (12 * had_it.sum() * (~had_it).sum()))
         if quality.auc < 0.5 - 4 * spread_by_chance:
-            raise SpecError(
-                "recommend.estimator: gives those who had the outcome the lower risk (AUC "
+            raise refusal(
+                "gives those who had the outcome the lower risk (AUC "
                 f"{quality.auc:.2f}); its classes, or its columns, mean something else than the "
                 "spec's"
             )

@@ -1,6 +1,5 @@
 """What each serving process starts from."""
 
-import multiprocessing
 import os
 import signal
 import sys
@@ -10,6 +9,7 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from nextbest.models.live import LiveCatalogue
+from nextbest.orphans import when_orphaned
 from nextbest.service import logs
 from nextbest.service.app import create_app
 from nextbest.service.metrics import Metrics
@@ -33,11 +33,6 @@ def app() -> ASGIApp:
     models = LiveCatalogue(folder / "models", metrics.serving)
     threadpool_limits(1)
     Repeating(models.refresh, _LOOK_EVERY)
-    Repeating(_stop_if_orphaned, _LOOK_EVERY)
+    # Without the first process no new model would arrive, though all would look well.
+    when_orphaned(lambda: signal.raise_signal(signal.SIGTERM))
     return create_app(Settings(), models, metrics)
-
-
-def _stop_if_orphaned() -> None:
-    """Without the first process no new model would arrive, though all would look well."""
-    if (parent := multiprocessing.parent_process()) and not parent.is_alive():
-        signal.raise_signal(signal.SIGTERM)

@@ -41,7 +41,7 @@ class Tracer:
         limits: Floats,
     ) -> None:
         self._view, self.schema, self._limits = view, schema, limits
-        self._usual = np.array([feature.encode(feature.typical) for feature in schema])
+        self._usual = schema.typical_row()
         self._marked = {column: sorted(set(numbers)) for column, numbers in marked.items()}
         self._samples = [
             listed_values(feature) or [*self._marked.get(column, []), *limits[:, column]]

@@ -55,7 +55,7 @@ def translate(batched: BatchedEstimator, schema: Schema, rows: Floats) -> Forest
         def view(rows: Floats) -> Floats:
             return foreign.sees(preprocessing.prepared(steps, batched.table(rows)))
 
-        forest = _traced(foreign, view, batched, schema, _marked(batched, schema, markers))
+        forest = _traced(foreign, view, batched, schema, markers)
         _check(forest, batched, np.vstack([rows, borderline_rows(forest, schema, rows)]), foreign)
     return forest
 
@@ -65,24 +65,24 @@ def _traced(
     view: Callable[[Floats], Floats],
     batched: BatchedEstimator,
     schema: Schema,
-    marked: dict[int, list[float]],
+    markers: list[float],
 ) -> Forest:
     """Over all possible values or, if a step overflows on those, far around the training range."""
+    encoded = encoded_columns(batched.estimator, [argument.name for argument in batched.arguments])
+    marked = _marked(batched, schema, markers, encoded)
     sizes = [1 + max(abs(f.training_min or 0), abs(f.training_max or 0)) for f in schema]
     far = np.clip(np.outer([-_FAR, _FAR], sizes), *schema.bounds)
     for limits in (schema.bounds, far):
         with suppress(ValueError):
             return _assemble(foreign, Tracer(view, schema, marked, limits), batched.class_order)
-    encoded = encoded_columns(batched.estimator, [argument.name for argument in batched.arguments])
     numbers = [f.name for f in schema if f.is_numeric and f.name in encoded]
     remedy = f"give {listed(numbers)} the type category" if numbers else "set min and max"
     raise NotCompilableError(f"a step refuses some values that the spec allows; {remedy}")
 
 
 def _marked(
-    batched: BatchedEstimator, schema: Schema, markers: list[float]
+    batched: BatchedEstimator, schema: Schema, markers: list[float], encoded: dict[str, list[Any]]
 ) -> dict[int, list[float]]:
-    encoded = encoded_columns(batched.estimator, [argument.name for argument in batched.arguments])
     marked = {}
     for argument in batched.arguments:
         numbers = [v for v in encoded.get(argument.name, []) if isinstance(v, int | float)]
