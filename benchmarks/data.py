@@ -11,11 +11,11 @@ import pandas as pd
 from sklearn.datasets import load_digits, make_classification
 
 from nextbest import Model
-from nextbest.features.dataset import Dataset, read_dataset, read_more_rows
-from nextbest.features.spec import Spec, read_spec
-from nextbest.models.sources import Sources
-from nextbest.models.training import fit
-from nextbest.resources import shipped
+from nextbest.model.sources import Sources
+from nextbest.model.training import fit
+from nextbest.spec.model_toml import Spec, read_spec
+from nextbest.system import shipped
+from nextbest.tables.dataset import Dataset, read_dataset, read_more_rows
 
 FOLDER = Path(os.environ.get("BENCHMARK_DATA", "../shared/data"))
 PAPER_FOREST = {"n_estimators": 100, "min_samples_leaf": 5, "random_state": 0}

@@ -16,7 +16,7 @@ import nextbest
 from benchmarks import data
 from benchmarks.hammer import hammer, request
 from benchmarks.timing import print_table
-from nextbest.models.bundled import train_bundled
+from nextbest.model.bundled import train_bundled
 from nextbest.service.settings import Settings
 from tests.service.running import free_port, running, samples, started, wait_for
 

@@ -10,7 +10,7 @@ import numpy as np
 import nextbest
 from benchmarks import data
 from benchmarks.timing import people_argument, print_table, timed
-from nextbest.models.warm_up import warm_up
+from nextbest.model.warmup import warm_up
 
 
 def measure(split: data.Split, at_most: int) -> np.ndarray:

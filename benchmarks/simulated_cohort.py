@@ -9,7 +9,7 @@ from benchmarks import data
 from benchmarks.judged_advice import SET_UPS
 from benchmarks.timing import people_argument, print_table
 from nextbest.evaluate.advice import judge_plan
-from nextbest.predict.judge import fit_judge
+from nextbest.recommend.judge import fit_judge
 
 EFFECTS = {"smoking": 0.12, "sitting": 0.08, "salt": 0.0, "sugar": 0.05}  # Salt acts on pressure.
 DUDS = [f"dud{i}" for i in range(4)]

@@ -4,7 +4,7 @@ import pytest
 from filelock import FileLock
 
 import nextbest
-from nextbest.models.bundled import train_bundled
+from nextbest.model.bundled import train_bundled
 from tests.cohort import cohort, cohort_spec, write_spec
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import nextbest
-from nextbest.features import spec
-from nextbest.features.feature import FeatureSpec
 from nextbest.recommend.request import FeatureOverride
 from nextbest.recommend.solvers import SOLVERS
 from nextbest.service.settings import Settings
+from nextbest.spec import model_toml as spec
+from nextbest.spec.features import FeatureSpec
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("models/*/README.md")]

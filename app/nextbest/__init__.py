@@ -8,8 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nextbest.diagnose.request import DiagnoseRequest
-from nextbest.diagnose.step import Step
+from nextbest.diagnose.messages import DiagnoseRequest, Step
 from nextbest.errors import (
     ModelChangedError,
     ModelFolderError,
@@ -19,13 +18,13 @@ from nextbest.errors import (
     TableError,
     UnknownModelError,
 )
-from nextbest.models.description import ModelInfo
-from nextbest.models.folder import check_writable as _check_writable
-from nextbest.models.model import Model, load
-from nextbest.predict.predictor import Prediction, PredictRequest
+from nextbest.model.description import ModelInfo
+from nextbest.model.model import Model, load
 from nextbest.recommend.batch import Batch, BatchRequest
 from nextbest.recommend.plan import Frontier, Plan
+from nextbest.recommend.predictor import Prediction, PredictRequest
 from nextbest.recommend.request import FrontierRequest, RecommendRequest
+from nextbest.storage.folder import check_writable as _check_writable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +71,7 @@ def train(
     names. The model is saved if `out` names a folder. `progress` gets a line of text at each stage.
     """
     # Serving starts sooner without scikit-learn and pandas.
-    from nextbest.models import sources, training
+    from nextbest.model import sources, training
 
     if out is not None:
         _check_writable(Path(out))

@@ -13,8 +13,8 @@ import pytest
 
 import nextbest
 from nextbest.cohort.run import Cohort, advise_cohort
-from nextbest.features.spec import TableSpec
-from nextbest.models.model import plan_settings
+from nextbest.model.model import plan_settings
+from nextbest.spec.model_toml import TableSpec
 from tests.cli.running import run
 from tests.cohort import cohort, people
 from tests.service.running import free_port, wait_for

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nextbest.diagnose.fitting.cuts import quantile_cuts
+from nextbest.diagnose.fitting.binning import quantile_cuts
 from nextbest.diagnose.policy import EFFORTS
 from tests.diagnose.oracle import Oracle, random_problem
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import nextbest
-from nextbest.diagnose.request import PolicyName
-from nextbest.resources import shipped
+from nextbest.diagnose.messages import PolicyName
+from nextbest.system import shipped
 
 PATIENTS = pd.read_csv(shipped("models") / "heart" / "data.csv").dropna().drop(columns="diagnosis")
 pytestmark = pytest.mark.parametrize("policy", get_args(PolicyName))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nextbest.diagnose.fitting.cuts import supervised_cuts
+from nextbest.diagnose.fitting.binning import supervised_cuts
 from nextbest.diagnose.policy import EFFORTS
 from tests.diagnose.oracle import Oracle, naive_joint, random_problem
 

@@ -6,9 +6,9 @@ import pytest
 
 import nextbest
 from nextbest.drafting.draft import draft
-from nextbest.drafting.text import as_toml
-from nextbest.features.dataset import read_dataset
-from nextbest.features.spec import TableSpec, read_spec
+from nextbest.drafting.toml_text import as_toml
+from nextbest.spec.model_toml import TableSpec, read_spec
+from nextbest.tables.dataset import read_dataset
 from tests.cli.running import run
 from tests.cohort import cohort
 

@@ -3,8 +3,8 @@ import pytest
 from scipy.optimize import minimize
 
 from benchmarks import data, plain
-from nextbest.recommend.geometry import project
 from nextbest.recommend.levers import LEVER
+from nextbest.recommend.projection import project
 from nextbest.recommend.solvers import SOLVERS
 from tests.cohort import FEATURES, cohort, cohort_spec, people
 

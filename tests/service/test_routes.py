@@ -7,8 +7,8 @@ import pytest
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from nextbest.resources import shipped
 from nextbest.service.body import read_body
+from nextbest.system import shipped
 
 EXAMPLES = sorted(shipped("openapi_examples").rglob("*.json"))
 

@@ -8,7 +8,7 @@ import nextbest
 from nextbest.cli.console import say, show
 from nextbest.cli.models import open_model
 from nextbest.diagnose.explain import in_words
-from nextbest.diagnose.step import Question, Step
+from nextbest.diagnose.messages import Question, Step
 from nextbest.errors import RequestError
 
 _HELP = (

@@ -7,8 +7,8 @@ import typer
 
 from nextbest.cli.console import print_table, showing_progress
 from nextbest.errors import NextbestError, listed
-from nextbest.features.spec import read_spec
 from nextbest.recommend.request import IndirectMode, SolverName
+from nextbest.spec.model_toml import read_spec
 
 _ADVICE, _DIAGNOSIS = "For [recommend]", "For [diagnose]"
 

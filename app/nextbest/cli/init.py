@@ -8,7 +8,7 @@ import typer
 
 from nextbest.cli.console import say
 from nextbest.errors import NextbestError
-from nextbest.features.spec import TableSpec
+from nextbest.spec.model_toml import TableSpec
 
 
 def init(
@@ -24,7 +24,7 @@ def init(
     """Draft a model.toml from a table. It trains as it stands."""
     # The other commands start sooner without pandas.
     from nextbest.drafting.draft import draft
-    from nextbest.drafting.text import as_toml
+    from nextbest.drafting.toml_text import as_toml
 
     if out.exists() and (not force or (data.exists() and out.samefile(data))):
         raise NextbestError(f"{out} exists; name another file with --out, or pass --force")

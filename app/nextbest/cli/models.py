@@ -4,9 +4,9 @@ from pathlib import Path
 
 import nextbest
 from nextbest.cli.console import say
-from nextbest.models.bundled import train_bundled
-from nextbest.resources import shipped
+from nextbest.model.bundled import train_bundled
 from nextbest.service.settings import Settings
+from nextbest.system import shipped
 
 
 def open_model(name: str) -> nextbest.Model:

@@ -8,9 +8,9 @@ import typer
 
 from nextbest.cli.console import counting_rows, say
 from nextbest.cli.models import open_model
-from nextbest.features.spec import TableSpec
-from nextbest.models.model import plan_settings
+from nextbest.model.model import plan_settings
 from nextbest.recommend.request import SolverName
+from nextbest.spec.model_toml import TableSpec
 
 _PLANS, _READING, _WORK = "The plans", "Reading the table", "Where to work"
 

@@ -7,7 +7,7 @@ import typer
 
 import nextbest
 from nextbest.cli.console import showing_progress
-from nextbest.features.spec import read_spec
+from nextbest.spec.model_toml import read_spec
 
 
 def train(

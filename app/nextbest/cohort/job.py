@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from nextbest.errors import NextbestError
-from nextbest.features.table import Row
-from nextbest.features.values import is_numeral
 from nextbest.messages import Value
-from nextbest.models.model import Model, recommender_of
-from nextbest.models.tables import RowAdviser
+from nextbest.model.model import Model, recommender_of
 from nextbest.recommend import tabular
-from nextbest.recommend.people import People
 from nextbest.recommend.request import BudgetedSettings
+from nextbest.recommend.tabular import RowAdviser
+from nextbest.spec.values import is_numeral
+from nextbest.tables.people import People
+from nextbest.tables.table import Row
 
 Format = Literal[".csv", ".tsv", ".jsonl"]
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}

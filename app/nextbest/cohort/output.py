@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from nextbest.cohort.job import Stretch
 from nextbest.errors import NextbestError
-from nextbest.files import write_whole
+from nextbest.system import write_atomically
 
 
 class Bookmark(BaseModel):
@@ -37,7 +37,7 @@ class Output:
             if earlier.job == job and earlier.size <= size:
                 self.bookmark = earlier
         self.dropped_other_work = size > 0 and not self.bookmark.size
-        write_whole(bookmark_path, self.bookmark.model_dump_json().encode())
+        write_atomically(bookmark_path, self.bookmark.model_dump_json().encode())
         file.truncate(self.bookmark.size)
 
     def append(self, stretch: Stretch) -> None:
@@ -47,7 +47,7 @@ class Output:
         self.bookmark.size += len(stretch.text)
         self.bookmark.rows += stretch.rows
         self.bookmark.bad_rows += stretch.bad_rows
-        write_whole(self._bookmark_path, self.bookmark.model_dump_json().encode())
+        write_atomically(self._bookmark_path, self.bookmark.model_dump_json().encode())
 
 
 @contextmanager

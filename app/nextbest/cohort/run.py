@@ -13,11 +13,11 @@ from nextbest.cohort import workers
 from nextbest.cohort.job import Job, Stretch, format_of
 from nextbest.cohort.output import Bookmark, resumable
 from nextbest.errors import NextbestError, listed
-from nextbest.features.spec import TableSpec
-from nextbest.features.table import AS_A_FLAG, Table
-from nextbest.models.model import Model, recommender_of
-from nextbest.recommend.people import People, in_chunks
+from nextbest.model.model import Model, recommender_of
 from nextbest.recommend.request import BudgetedSettings
+from nextbest.spec.model_toml import TableSpec
+from nextbest.tables.people import People, in_chunks
+from nextbest.tables.table import AS_A_FLAG, Table
 
 _CHUNK = 100
 

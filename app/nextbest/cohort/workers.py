@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from nextbest.cohort.job import Job, Stretch
 from nextbest.errors import NextbestError
-from nextbest.features.table import Row
-from nextbest.orphans import when_orphaned
+from nextbest.system import when_orphaned
+from nextbest.tables.table import Row
 
 Chunks = Iterable[list[Row]]
 _CHUNKS_A_WORKER = 4  # Enough in flight that nobody waits, and few enough that memory stays flat.

@@ -5,17 +5,17 @@ import math
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.diagnose.beliefs import Beliefs
+from nextbest.diagnose.class_model import LatentClassModel
+from nextbest.diagnose.messages import Answer, Evidence, Question
 from nextbest.diagnose.policy import Decision, best_class
-from nextbest.diagnose.step import Answer, Evidence, Question
-from nextbest.features.feature import Feature
-from nextbest.features.schema import Schema
+from nextbest.spec.features import Feature
+from nextbest.spec.schema import Schema
 
 
 def question(
     feature: Feature,
     column: int,
-    beliefs: Beliefs,
+    beliefs: LatentClassModel,
     weights: Floats,
     classes: list[str],
     error_cost: Floats,
@@ -50,7 +50,7 @@ def question(
 
 
 def evidence(
-    schema: Schema, beliefs: Beliefs, known: dict[int, float], diagnosis: int
+    schema: Schema, beliefs: LatentClassModel, known: dict[int, float], diagnosis: int
 ) -> tuple[list[Evidence], list[Evidence]]:
     """The findings for the class and against it, each weighed given all the others."""
     columns = sorted(known)
@@ -91,7 +91,7 @@ def in_words(value: object) -> str:
     return str(value) if not isinstance(value, bool) else "yes" if value else "no"
 
 
-def _log_odds(beliefs: Beliefs, logs: Floats, klass: int) -> Floats:
+def _log_odds(beliefs: LatentClassModel, logs: Floats, klass: int) -> Floats:
     """In logs throughout, since a posterior of 1 to the last digit still has its reasons."""
     by_class = np.logaddexp.reduceat(logs, beliefs.first_profile[:-1], axis=1)
     is_it = np.arange(by_class.shape[1]) == klass

@@ -1,5 +1,8 @@
 """One step of an interview: check the request, decide, and explain."""
 
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -7,13 +10,44 @@ import numpy as np
 
 from nextbest.arrays import Floats
 from nextbest.diagnose import explain
-from nextbest.diagnose.error_costs import cost_matrix
-from nextbest.diagnose.memory import Memory
-from nextbest.diagnose.policy import Decision, Policy
-from nextbest.diagnose.request import BUDGET_ROUNDING, DiagnoseRequest, PolicyName
-from nextbest.diagnose.step import Evidence, RunnerUp, Step
-from nextbest.features.schema import Schema
+from nextbest.diagnose.messages import (
+    BUDGET_ROUNDING,
+    DiagnoseRequest,
+    Evidence,
+    PolicyName,
+    RunnerUp,
+    Step,
+)
+from nextbest.diagnose.policy import Decision, Policy, cost_matrix
 from nextbest.messages import Faults
+from nextbest.spec.schema import Schema
+
+_MOST_BYTES = 4 * 2**20
+
+
+class StepCache:
+    """The steps most recently used, as JSON, which no caller can alter."""
+
+    def __init__(self) -> None:
+        self._steps: OrderedDict[Hashable, tuple[bytes, int]] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def recall(self, key: Hashable) -> bytes | None:
+        with self._lock:
+            if (found := self._steps.get(key)) is None:
+                return None
+            self._steps.move_to_end(key)
+            return found[0]
+
+    def keep(self, key: Hashable, key_bytes: int, step: bytes) -> None:
+        with self._lock:
+            if key not in self._steps:
+                self._steps[key] = step, key_bytes + len(step)
+                self._bytes += key_bytes + len(step)
+            while self._bytes > _MOST_BYTES:
+                self._bytes -= self._steps.popitem(last=False)[1][1]
+
 
 _RUNNERS_UP = 3
 _ASKS = b'"action":"request"'  # Such a step has no evidence, so it repeats no value.
@@ -44,7 +78,7 @@ class Interviewer:
     error_cost: Floats
     heading: dict[str, Any]
     """The fields that every step repeats: model and model_version."""
-    memory: Memory = field(default_factory=Memory)
+    memory: StepCache = field(default_factory=StepCache)
 
     def step(self, request: DiagnoseRequest, faults: Faults) -> Step:
         position, known = self._position(request, faults)

@@ -1,16 +1,20 @@
 """A policy: beliefs, and the rule that decides from them whether to ask or to stop."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from nextbest.arrays import Floats, Records, frozen
-from nextbest.diagnose.beliefs import Beliefs
+from nextbest.diagnose.class_model import LatentClassModel
+from nextbest.diagnose.messages import PolicyName, StopReason
 from nextbest.diagnose.planning.planner import Effort, Options, plan
-from nextbest.diagnose.planning.situation import Situation
-from nextbest.diagnose.price_list import PriceList
-from nextbest.diagnose.request import PolicyName
-from nextbest.diagnose.step import StopReason
+from nextbest.diagnose.planning.situation import NO_GROUP, TEST, Situation
+from nextbest.errors import listed
+from nextbest.messages import Faults
+from nextbest.spec.model_toml import ErrorCost
+from nextbest.spec.schema import Schema
+from nextbest.spec.values import Choices
 
 EFFORTS: dict[PolicyName, Effort] = {
     "auto": Effort(2e6, 2e7, lookahead_work=5e6, shortlist=16, first_tests=4),
@@ -30,8 +34,8 @@ class Decision:
 
 @dataclass(frozen=True)
 class Policy:
-    beliefs: Beliefs
-    price_list: PriceList
+    beliefs: LatentClassModel
+    price_list: "PriceList"
     effort: Effort
 
     def decide(
@@ -71,3 +75,55 @@ class Policy:
 def best_class(posterior: Floats, error_cost: Floats) -> int:
     """The cheapest class to name; of several, the likeliest."""
     return int(np.lexsort((-posterior, posterior @ error_cost))[0])
+
+
+class PriceList:
+    def __init__(self, schema: Schema, beliefs: LatentClassModel) -> None:
+        bins = beliefs.bins
+        groups = sorted({feature.group for feature in schema if feature.group is not None})
+        tests = np.zeros(len(schema), TEST)
+        tests["column"] = np.arange(len(schema))
+        tests["first_answer"], tests["answers"] = bins.first[:-1], bins.counts
+        tests["price"] = [feature.price for feature in schema]
+        tests["price_in_group"] = [
+            f.price if f.price_in_group is None else f.price_in_group for f in schema
+        ]
+        tests["group"] = [NO_GROUP if f.group is None else groups.index(f.group) for f in schema]
+        tests["synergy"] = beliefs.synergy
+        self._tests = frozen(tests)
+
+    def on_offer(
+        self, observed: Collection[int], unavailable: Collection[int], prices: Mapping[int, float]
+    ) -> Records:
+        """`prices` hold whatever the test's group."""
+        tests = self._tests.copy()
+        for group in set(tests["group"][list(observed)].tolist()) - {NO_GROUP}:
+            members = tests["group"] == group
+            tests["price"][members] = tests["price_in_group"][members]
+            tests["group"][members] = NO_GROUP
+        for column, price in prices.items():
+            tests["price"][column] = tests["price_in_group"][column] = price
+        return frozen(np.delete(tests, [*observed, *unavailable]))
+
+
+def cost_matrix(
+    cost: ErrorCost, classes: list[str], faults: Faults, base: Floats | None = None
+) -> Floats:
+    """The poster's Q. A table must price every mistake, unless `base` fills its gaps."""
+    correct = np.eye(len(classes), dtype=bool)
+    if not isinstance(cost, dict):
+        return frozen(np.where(correct, 0.0, cost))
+    matrix = np.where(correct, 0.0, np.nan) if base is None else base.copy()
+    choices = Choices(classes)
+    unknown = f"is not a class; use one of {listed(classes)}"
+    for true, by_said in cost.items():
+        if (row := choices.find(true)) is None:
+            faults.add("error_cost", true, detail=unknown)
+        for said, amount in by_said.items():
+            if (column := choices.find(said)) is None:
+                faults.add("error_cost", true, said, detail=unknown)
+            elif row is not None:
+                matrix[row, column] = amount
+    for row, column in np.argwhere(np.isnan(matrix)).tolist():
+        faults.add("error_cost", classes[row], classes[column], detail="is required")
+    return frozen(matrix)

@@ -9,17 +9,17 @@ from joblib import Parallel, delayed
 
 from nextbest.arrays import Floats, Ints
 from nextbest.evaluate.advice_results import AdviceEvaluation, Band, BudgetResult, CalibrationBin
-from nextbest.features.dataset import Dataset
-from nextbest.features.spec import Spec
-from nextbest.models.model import Model
-from nextbest.models.scores import risk_quality
-from nextbest.models.sources import Sources
-from nextbest.models.training import fit
-from nextbest.predict.judge import JUDGE_LEAF, fit_judge
-from nextbest.predict.predictor import Predictor
+from nextbest.model.model import Model
+from nextbest.model.scores import risk_quality
+from nextbest.model.sources import Sources
+from nextbest.model.training import fit
+from nextbest.recommend.judge import JUDGE_LEAF, fit_judge
 from nextbest.recommend.objective import Objective, Outlook
 from nextbest.recommend.plan import Plan
+from nextbest.recommend.predictor import Predictor
 from nextbest.recommend.request import IndirectMode
+from nextbest.spec.model_toml import Spec
+from nextbest.tables.dataset import Dataset
 
 _TENTHS = 10
 _ROWS_FOR_INDIRECT = 1000

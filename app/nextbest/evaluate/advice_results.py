@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from nextbest.models.manifest import RiskQuality
+from nextbest.storage.manifest import RiskQuality
 
 
 class Band(BaseModel):

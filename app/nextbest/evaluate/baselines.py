@@ -10,9 +10,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from nextbest.arrays import Floats
 from nextbest.evaluate.interviews import Outcomes
-from nextbest.features.dataset import Dataset
-from nextbest.features.schema import Schema
-from nextbest.predict.fit_forest import encode, one_hot_inputs
+from nextbest.risk.training import encode, one_hot_inputs
+from nextbest.spec.schema import Schema
+from nextbest.tables.dataset import Dataset
 
 
 class Baselines:

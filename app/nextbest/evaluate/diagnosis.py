@@ -10,10 +10,10 @@ from pydantic import BaseModel
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.evaluate.baselines import Baselines
 from nextbest.evaluate.interviews import Outcomes, interview
-from nextbest.features.dataset import Dataset
-from nextbest.features.spec import Spec
-from nextbest.models.sources import Sources
-from nextbest.models.training import fit
+from nextbest.model.sources import Sources
+from nextbest.model.training import fit
+from nextbest.spec.model_toml import Spec
+from nextbest.tables.dataset import Dataset
 
 Method = Literal["auto", "ifco", "tree", "forest"]
 SWEEP = (0.01, 0.03, 0.1, 0.3, 1, 3)

@@ -10,8 +10,8 @@ from nextbest.evaluate.advice_report import advice_sections
 from nextbest.evaluate.diagnosis import evaluate_diagnosis
 from nextbest.evaluate.diagnosis_report import diagnosis_section
 from nextbest.evaluate.report import Section, Table, page
-from nextbest.features.dataset import read_dataset, read_more_rows
-from nextbest.features.spec import Spec
+from nextbest.spec.model_toml import Spec
+from nextbest.tables.dataset import read_dataset, read_more_rows
 
 _FEWEST_HELD_OUT = 10
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from nextbest.errors import TableError, quoted
-from nextbest.features.dataset import Dataset
-from nextbest.features.defaults import complete
-from nextbest.features.feature import FeatureSpec
-from nextbest.features.schema import Schema
-from nextbest.features.spec import Spec
+from nextbest.spec.features import FeatureSpec, complete
+from nextbest.spec.model_toml import Spec
+from nextbest.spec.schema import Schema
+from nextbest.tables.dataset import Dataset
 
 _FEWEST_ROWS_A_FOLD = 10
 

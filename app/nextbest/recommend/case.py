@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextbest.arrays import Floats, Records
-from nextbest.features.schema import Person
 from nextbest.messages import Strict
 from nextbest.recommend import cautions, describe
 from nextbest.recommend.cross_check import CrossCheck
@@ -17,6 +16,7 @@ from nextbest.recommend.plan import Plan
 from nextbest.recommend.problem import Problem, Solution, Solver
 from nextbest.recommend.request import PlanSettings
 from nextbest.recommend.solvers import SOLVERS
+from nextbest.spec.schema import Person
 
 
 @dataclass(frozen=True)

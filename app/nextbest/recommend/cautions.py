@@ -3,12 +3,12 @@
 import numpy as np
 
 from nextbest.arrays import Floats, Records
-from nextbest.features.schema import Person, Schema
 from nextbest.messages import Notice
-from nextbest.predict.predictor import Predictor
 from nextbest.recommend.feasible import FeasibleSet
 from nextbest.recommend.plan import CrossCheckedDrop
+from nextbest.recommend.predictor import Predictor
 from nextbest.recommend.problem import Problem
+from nextbest.spec.schema import Person, Schema
 
 SHORT_OF_TARGET = Notice(
     code="target_not_reached",

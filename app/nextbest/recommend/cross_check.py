@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextbest.arrays import Floats, Part
-from nextbest.features.schema import Schema
-from nextbest.predict.forest import Forest
 from nextbest.recommend.plan import CrossCheckedDrop
+from nextbest.risk.trees import Forest
+from nextbest.spec.schema import Schema
 
 
 def spread_of(drops: Floats) -> Floats:

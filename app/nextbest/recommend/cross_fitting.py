@@ -7,19 +7,19 @@ import numpy as np
 from scipy.optimize import nnls
 
 from nextbest.arrays import Floats
-from nextbest.features.dataset import Dataset
-from nextbest.features.schema import Person
 from nextbest.messages import Faults
-from nextbest.predict.forest import Forest
-from nextbest.predict.judge import fit_judge, plain_forest
-from nextbest.predict.predictor import Predictor
-from nextbest.predict.risk_model import RiskModel
 from nextbest.recommend.cross_check import CrossCheck, spread_of
 from nextbest.recommend.feasible import POWERS, FeasibleSet
+from nextbest.recommend.judge import fit_judge, plain_forest
 from nextbest.recommend.objective import NEGLIGIBLE, Objective, Outlook
+from nextbest.recommend.predictor import Predictor
 from nextbest.recommend.problem import Problem
 from nextbest.recommend.recommender import Recommender
 from nextbest.recommend.solvers.auto import Search
+from nextbest.risk.model import RiskModel
+from nextbest.risk.trees import Forest
+from nextbest.spec.schema import Person
+from nextbest.tables.dataset import Dataset
 
 _TREES = 200
 _PLANS = 320

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.features.schema import Person
 from nextbest.recommend.cautions import TIME_LIMIT
 from nextbest.recommend.objective import NEGLIGIBLE
 from nextbest.recommend.plan import Change, Plan
 from nextbest.recommend.problem import Problem
+from nextbest.spec.schema import Person
 
 
 def plan_fields(person: Person, problem: Problem, point: Floats, budget: float) -> dict[str, Any]:

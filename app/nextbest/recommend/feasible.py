@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nextbest.arrays import Bools, Floats, Records, frozen
-from nextbest.recommend import geometry
+from nextbest.recommend import projection
 
 POWERS = {"linear": 1, "quadratic": 2}
 _ROUNDING = 1e-12  # So that costs of 0.1 and 0.2 fit a budget of 0.3.
@@ -28,7 +28,7 @@ class FeasibleSet:
         cls, levers: Records, levels: Floats, budget: float, power: int, max_changes: int | None
     ) -> "FeasibleSet":
         allowance, levers = budget * (1 + _ROUNDING), levers.copy()
-        geometry.narrow_to_reach(levers, levels, allowance, power)
+        projection.narrow_to_reach(levers, levels, allowance, power)
         levers = levers[(levers["low"] < levers["high"]) & (max_changes != 0)]
         limit = len(levers) if max_changes is None else min(max_changes, len(levers))
         return cls(frozen(levers), levels, allowance, power, limit)
@@ -51,7 +51,7 @@ class FeasibleSet:
 
     def costs(self, points: Floats) -> Floats:
         """By point and lever."""
-        return geometry.move_costs(self.levers, points, self.power)
+        return projection.move_costs(self.levers, points, self.power)
 
     def cost(self, point: Floats) -> float:
         return float(self.costs(point[None]).sum())
@@ -63,13 +63,15 @@ class FeasibleSet:
 
     def project(self, wishes: Floats) -> Floats:
         """Algorithm 1, followed by rounding to steps. Overwrites the wishes."""
-        return geometry.make_feasible(
+        return projection.make_feasible(
             self.levers, self.levels, wishes, self.allowance, self.power, self.max_changes
         )
 
     def extremes(self, lever: int, budget: float) -> list[float]:
         """The farthest values that a budget buys for one lever; for a category, all others."""
         record = self.levers[lever]
-        low, high = (geometry.farthest(record, self.levels, s, budget, self.power) for s in (-1, 1))
+        low, high = (
+            projection.farthest(record, self.levels, s, budget, self.power) for s in (-1, 1)
+        )
         values = np.arange(low, high + 1).tolist() if record["is_category"] else [low, high]
         return [value for value in values if value != record["start"]]

@@ -7,10 +7,10 @@ import numpy as np
 
 from nextbest.arrays import Floats, Record, Records, frozen
 from nextbest.errors import quoted
-from nextbest.features.feature import Feature
-from nextbest.features.schema import Person, Schema
 from nextbest.messages import Faults
 from nextbest.recommend.request import FeatureOverride
+from nextbest.spec.features import Feature
+from nextbest.spec.schema import Person, Schema
 
 LEVER = np.dtype(
     [

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextbest.arrays import Floats, Ints
-from nextbest.predict.predictor import Predictor
+from nextbest.recommend.predictor import Predictor
 from nextbest.recommend.request import IndirectMode
 
 NEGLIGIBLE = 1e-12

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nextbest.errors import Fault, RequestError
-from nextbest.features.spec import RecommendSpec
 from nextbest.messages import Faults
-from nextbest.predict.predictor import Predictor
 from nextbest.recommend.batch import (
     MOST_PLANS_IN_A_BATCH,
     Batch,
@@ -24,6 +22,7 @@ from nextbest.recommend.levers import LeverSet
 from nextbest.recommend.objective import Outlook
 from nextbest.recommend.options import MOST_EVALUATIONS_IN_ALL
 from nextbest.recommend.plan import Frontier, Plan
+from nextbest.recommend.predictor import Predictor
 from nextbest.recommend.request import (
     MOST_PLANS,
     BudgetedSettings,
@@ -32,6 +31,7 @@ from nextbest.recommend.request import (
     RecommendRequest,
 )
 from nextbest.recommend.solvers import SOLVERS
+from nextbest.spec.model_toml import RecommendSpec
 
 
 @dataclass(frozen=True)

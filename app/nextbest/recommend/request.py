@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from nextbest.features.feature import Scalar
-from nextbest.features.spec import CostFunction
 from nextbest.messages import Amount, Count, NotBoolean, Probability, Request, Strict
-from nextbest.predict.predictor import Impute, PredictRequest
+from nextbest.recommend.predictor import Impute, PredictRequest
+from nextbest.spec.features import Scalar
+from nextbest.spec.model_toml import CostFunction
 
 SolverName = Literal["auto", "exact", "hc_ls", "ga", "ga_ls", "lvp_bi", "lvp_fi"]
 IndirectMode = Literal["anchored", "replace"]

@@ -1,11 +1,20 @@
 """A person's result as one line of a table."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from nextbest.errors import Fault
-from nextbest.features.schema import Schema
-from nextbest.messages import Value
+import pandas as pd
+
+from nextbest.errors import Fault, RequestError
+from nextbest.messages import Faults, Value
 from nextbest.recommend.plan import Plan
+from nextbest.recommend.recommender import Recommender
+from nextbest.recommend.request import BudgetedSettings
+from nextbest.spec.model_toml import TableSpec
+from nextbest.spec.schema import Schema
+from nextbest.tables.people import People
+from nextbest.tables.table import Row, Table
 
 _LEADING = (
     *("error", "risk_before", "risk_after"),
@@ -54,3 +63,34 @@ def result_cells(plan: Plan | None, errors: Sequence[Fault], schema: Schema) -> 
 def _in_words(fault: Fault) -> str:
     name = fault.pointer.removeprefix("/instance").removeprefix("/")
     return f"{name.replace('~1', '/').replace('~0', '~')} {fault.detail}".lstrip()
+
+
+@dataclass(frozen=True)
+class RowAdviser:
+    recommender: Recommender
+    settings: BudgetedSettings
+    people: People
+
+    @property
+    def schema(self) -> Schema:
+        return self.recommender.predictor.schema
+
+    def advise(self, row: Row) -> tuple[Plan | None, list[Fault]]:
+        try:
+            instance = self.people.instance(row, self.schema, self.settings.impute)
+            return self.recommender.plan(instance, self.settings, Faults()), []
+        except RequestError as error:
+            return None, list(error.faults)
+
+
+def advise_frame(recommender: Recommender, settings: BudgetedSettings, frame: Any) -> pd.DataFrame:
+    if not isinstance(frame, pd.DataFrame):
+        raise RequestError([Fault("", f"people must be a DataFrame, not {type(frame).__name__}")])
+    schema = recommender.predictor.schema
+    table = Table(frame, list(schema.columns), TableSpec())
+    adviser = RowAdviser(recommender, settings, People.survey(table, schema, settings.impute))
+    lines = [result_cells(*adviser.advise(row), schema) for row in table.rows()]
+    results = pd.DataFrame(lines, frame.index, result_columns(schema))
+    kept = frame.iloc[:, list(adviser.people.others.values())]
+    kept = kept.set_axis(clear_of(results.columns, kept.columns), axis=1)
+    return pd.concat([kept, results], axis=1)

@@ -10,7 +10,6 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nextbest.models.live import LiveCatalogue
 from nextbest.service import problems
 from nextbest.service.dashboard import add_dashboard
 from nextbest.service.guard import Guard
@@ -19,6 +18,7 @@ from nextbest.service.metrics import Metrics
 from nextbest.service.observer import Observer
 from nextbest.service.openapi import document_questions
 from nextbest.service.questions import QUESTIONS, Desk
+from nextbest.service.registry import LiveCatalogue
 from nextbest.service.routes import router
 from nextbest.service.settings import Settings
 

@@ -7,13 +7,12 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from nextbest.models.catalogue import Catalogue
-from nextbest.models.description import ModelInfo
-from nextbest.models.live import LiveCatalogue
-from nextbest.resources import shipped
+from nextbest.model.description import ModelInfo
 from nextbest.service.guard import is_open
 from nextbest.service.problems import MEDIA_TYPE, Problem
 from nextbest.service.questions import QUESTIONS, Question
+from nextbest.service.registry import Catalogue, LiveCatalogue
+from nextbest.system import shipped
 
 _REFERENCE = "#/components/schemas/{model}"
 _REFUSALS = {

@@ -7,20 +7,19 @@ from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
+from nextbest.diagnose.messages import DiagnoseRequest, Step
 from nextbest.diagnose.policy import EFFORTS
-from nextbest.diagnose.request import DiagnoseRequest
-from nextbest.diagnose.step import Step
-from nextbest.models.description import Route
-from nextbest.models.live import LiveCatalogue
-from nextbest.models.model import Model, remembered_step
-from nextbest.predict.predictor import Prediction, PredictRequest
+from nextbest.model.description import Route
+from nextbest.model.model import Model, remembered_step
 from nextbest.recommend.batch import Batch, BatchRequest
 from nextbest.recommend.plan import Frontier, Plan
+from nextbest.recommend.predictor import Prediction, PredictRequest
 from nextbest.recommend.request import FrontierRequest, RecommendRequest
 from nextbest.recommend.solvers import SOLVERS
 from nextbest.service.body import parse_fields, read_body
 from nextbest.service.lanes import Lane, is_slow
 from nextbest.service.observer import Facts
+from nextbest.service.registry import LiveCatalogue
 
 # In bytes of body: what the event loop may parse, and what it may also look up in the memory.
 _PARSED_AT_ONCE = 256 * 1024

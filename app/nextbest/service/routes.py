@@ -6,9 +6,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 
-from nextbest.models.catalogue import Catalogue
-from nextbest.models.description import ModelInfo, ModelSummary
+from nextbest.model.description import ModelInfo, ModelSummary
 from nextbest.service.metrics import MEDIA_TYPE
+from nextbest.service.registry import Catalogue
 
 router = APIRouter()
 

@@ -12,12 +12,12 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from nextbest.diagnose.planning.rehearsal import rehearse_planning
+from nextbest.diagnose.planning.planner import warm_up_planner
 from nextbest.errors import NextbestError, quoted
-from nextbest.models.bundled import train_bundled
-from nextbest.models.mirror import Mirror
+from nextbest.model.bundled import train_bundled
 from nextbest.service import logs, processes, worker
 from nextbest.service.metrics import Metrics
+from nextbest.service.registry import Mirror
 from nextbest.service.repeating import Repeating
 from nextbest.service.settings import Settings
 
@@ -63,8 +63,6 @@ def _bundled(cache: Path, progress: Callable[[str], None]) -> Path:
     if cache.exists():
         return train_bundled(cache, progress)
     # Training needs none of the planner's kernels, so another core can compile them meanwhile.
-    script = (
-        f"from {rehearse_planning.__module__} import {rehearse_planning.__name__} as run; run()"
-    )
+    script = f"from {warm_up_planner.__module__} import {warm_up_planner.__name__} as run; run()"
     with subprocess.Popen([sys.executable, "-c", script]):
         return train_bundled(cache, progress)

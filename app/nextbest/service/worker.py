@@ -8,13 +8,13 @@ from pathlib import Path
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
-from nextbest.models.live import LiveCatalogue
-from nextbest.orphans import when_orphaned
 from nextbest.service import logs
 from nextbest.service.app import create_app
 from nextbest.service.metrics import Metrics
+from nextbest.service.registry import LiveCatalogue
 from nextbest.service.repeating import Repeating
 from nextbest.service.settings import Settings
+from nextbest.system import when_orphaned
 
 PRIVATE_FOLDER = "_NEXTBEST_PRIVATE_FOLDER"
 """The variable by which the first process tells the workers where their models and metrics are."""

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from nextbest.arrays import Floats, Ints
-from nextbest.diagnose.beliefs import Beliefs
-from nextbest.diagnose.bins import Bins
-from nextbest.diagnose.fitting.cuts import Binning, fit_bins
-from nextbest.diagnose.fitting.profiles import Recipe, fit_profiles
-from nextbest.diagnose.planning.pairs import synergies
-from nextbest.features.dataset import Dataset
+from nextbest.diagnose.class_model import Bins, LatentClassModel
+from nextbest.diagnose.fitting.binning import Binning, fit_bins
+from nextbest.diagnose.fitting.mixture import Recipe, fit_profiles
+from nextbest.diagnose.planning.information import synergies
+from nextbest.tables.dataset import Dataset
 
 _QUESTIONS = 12
 _MOST_ROWS = 6000
@@ -44,7 +43,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Selection:
-    beliefs: Beliefs
+    beliefs: LatentClassModel
     chosen: Trial
     naive_bayes: Trial
 
@@ -140,7 +139,7 @@ class _Folds:
         return Trial(recipe, float(_DOUBTS[best]), losses[best], float(accuracy))
 
 
-def _interviews(beliefs: Beliefs, answers: Ints) -> Floats:
+def _interviews(beliefs: LatentClassModel, answers: Ints) -> Floats:
     """Posteriors by step, row and class, when each row is asked the most informative question."""
     rows, first = np.arange(len(answers)), beliefs.bins.first
     # A last line of ones stands for the answer -1, an empty cell.

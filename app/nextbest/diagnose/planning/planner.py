@@ -6,9 +6,13 @@ import numpy as np
 
 from nextbest.arrays import Bools, Floats, Ints, Records, frozen
 from nextbest.diagnose.planning import exact, lookahead
-from nextbest.diagnose.planning.information import NEARLY_FREE, information, value_for_money
-from nextbest.diagnose.planning.pairs import pair_information
-from nextbest.diagnose.planning.situation import Situation
+from nextbest.diagnose.planning.information import (
+    NEARLY_FREE,
+    information,
+    pair_information,
+    value_for_money,
+)
+from nextbest.diagnose.planning.situation import TEST, Situation
 
 _FEW_TESTS = 6
 _PAIR_WORK = 1e6
@@ -120,3 +124,12 @@ def _without_faint_profiles(situation: Situation) -> Situation:
     weights *= np.repeat(classes / (np.add.reduceat(weights, first[:-1]) + 1e-300), np.diff(first))
     likelihood = frozen(situation.likelihood.take(kept, axis=1))
     return situation._replace(weights=weights, likelihood=likelihood, first_profile=frozen(first))
+
+
+def warm_up_planner() -> None:
+    half, mistakes = np.full(2, 0.5), frozen(1 - np.eye(2))
+    situation = Situation(half, mistakes, frozen(np.arange(3)), mistakes, half, np.inf)
+    tests = np.zeros(1, TEST)
+    tests["answers"] = 2
+    for exact_work in (0, np.inf):
+        plan(situation, frozen(tests), Effort(exact_work, exact_work, 1, 1, 1))

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextbest.arrays import Floats, Ints, frozen
 from nextbest.recommend.feasible import FeasibleSet
-from nextbest.recommend.geometry import move_costs
+from nextbest.recommend.projection import move_costs
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ divisor is at least 1 (Jensen), and the rest is E[s r], which is linear, plus E[
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.predict.kernel import Neighbourhood
-from nextbest.predict.weighting import MISMATCH
+from nextbest.effects.joint import Neighbourhood
+from nextbest.effects.kernel_sums import MISMATCH
 from nextbest.recommend.search.directions import Directions
 
 _ROUNDING = 1e-9

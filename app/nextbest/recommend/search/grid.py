@@ -6,10 +6,10 @@ import numpy as np
 
 from nextbest.arrays import Floats, Ints, Records
 from nextbest.compiled import compiled
-from nextbest.predict.cut import CutForest
-from nextbest.predict.forest import LEAF
 from nextbest.recommend.feasible import FeasibleSet
-from nextbest.recommend.geometry import move_cost, step_beside
+from nextbest.recommend.projection import move_cost, step_beside
+from nextbest.risk.reduction import ReducedTrees
+from nextbest.risk.trees import LEAF
 
 MOST_STEPS = 96
 """A search thins a lever that has more."""
@@ -47,7 +47,7 @@ def steps_across(feasible: FeasibleSet) -> Floats:
     return np.asarray(np.where(feasible.has_levels, 0, by_step))
 
 
-def make_grid(feasible: FeasibleSet, most: int, forest: CutForest | None = None) -> Grid:
+def make_grid(feasible: FeasibleSet, most: int, forest: ReducedTrees | None = None) -> Grid:
     """Every step of a lever that has at most `most`; else that many, evenly spread.
 
     With a forest, also the cheapest step past each of its thresholds. If nothing but the forest

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.predict.forest import LEAF
 from nextbest.recommend.problem import Problem
-from nextbest.recommend.search.anneal import Schedule, walk
-from nextbest.recommend.search.lines import single_moves
-from nextbest.recommend.search.sketch import Sketch
+from nextbest.recommend.search.annealing import Schedule, walk
+from nextbest.recommend.search.line_search import single_moves
+from nextbest.recommend.search.surrogate import Surrogate
+from nextbest.risk.trees import LEAF
 
 # Temperatures are in units of what a typical lever can gain alone.
 _COLD = 0.03
@@ -26,7 +26,7 @@ class Round(NamedTuple):
 class Annealer:
     """It keeps the price of effort that it has learned, for the next budget."""
 
-    def __init__(self, sketch: Sketch, problem: Problem) -> None:
+    def __init__(self, sketch: Surrogate, problem: Problem) -> None:
         self._sketch = sketch
         grid = sketch.land.grid
         risks = single_moves(sketch.land, grid.home)
@@ -54,7 +54,7 @@ class Annealer:
         return best
 
 
-def _leaf_scale(sketch: Sketch) -> float:
+def _leaf_scale(sketch: Surrogate) -> float:
     nodes = sketch.land.forest.nodes
     leaves = nodes["threshold"][nodes["column"] == LEAF]
     return max(float(leaves.std()) / 4 if len(leaves) else 0.0, 1e-9)

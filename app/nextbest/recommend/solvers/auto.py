@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.predict.forest import Forest
 from nextbest.recommend.options import SolverOptions
 from nextbest.recommend.problem import Problem, Solution
 from nextbest.recommend.search import batched
 from nextbest.recommend.search.enumeration import Enumeration, scored
 from nextbest.recommend.search.grid import MOST_STEPS, Grid, make_grid, steps_across
+from nextbest.recommend.search.pruning import tidy
 from nextbest.recommend.search.rounds import Annealer, Round
-from nextbest.recommend.search.sketch import make_sketch
-from nextbest.recommend.search.tidy import tidy
+from nextbest.recommend.search.surrogate import make_surrogate
+from nextbest.risk.trees import Forest
 
 # Work is set as the evaluations that would take about this many seconds, not by the clock.
 _ENUMERATION = 0.05
@@ -33,7 +33,7 @@ class Search:
         self._problem = problem
         self._outlook = problem.objective.outlook
         model = self._outlook.predictor.risk_model
-        self.sketch = make_sketch(problem, model) if isinstance(model, Forest) else None
+        self.sketch = make_surrogate(problem, model) if isinstance(model, Forest) else None
         self.grid = (
             self.sketch.land.grid if self.sketch else make_grid(problem.feasible, MOST_STEPS)
         )

@@ -9,16 +9,15 @@ import time
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.predict.forest import LEAF, Forest
 from nextbest.recommend.options import SolverOptions
 from nextbest.recommend.problem import Problem, Solution
 from nextbest.recommend.search.directions import Directions
 from nextbest.recommend.search.enclosure import enclose
 from nextbest.recommend.search.enumeration import Enumeration, scored
-from nextbest.recommend.search.leaves import columns_of, reachable_leaves
-from nextbest.recommend.search.programme import Programme
-from nextbest.recommend.search.sketch import cut_for
+from nextbest.recommend.search.milp import Milp, columns_of, reachable_leaves
+from nextbest.recommend.search.surrogate import cut_for
 from nextbest.recommend.solvers.auto import Search
+from nextbest.risk.trees import LEAF, Forest
 
 _PROOF_TOLERANCE = 1e-9
 _MOST_ENUMERATED = 20_000_000
@@ -116,12 +115,12 @@ class _Relaxation:
         unit = score if self._problem.reaches_target(best) else 1  # Costs come in any size.
         return self.bound(best) >= score - _PROOF_TOLERANCE * unit
 
-    def _programme(self, deadline: float) -> Programme | None:
+    def _programme(self, deadline: float) -> Milp | None:
         if not self.is_small:
             return None
         feasible = self._problem.feasible
         columns = columns_of(self._forest, feasible, len(self._columns))
-        programme = Programme(columns, feasible, self._forest.constant)
+        programme = Milp(columns, feasible, self._forest.constant)
         for leaves in reachable_leaves(self._forest, columns, feasible):
             programme.add_tree(leaves)
             if time.monotonic() > deadline:

@@ -3,7 +3,7 @@
 from nextbest.arrays import Floats
 from nextbest.messages import Probability
 from nextbest.recommend.problem import Problem, Solution
-from nextbest.recommend.solvers.evolution import EvolutionOptions, evolve
+from nextbest.recommend.solvers.genetic import EvolutionOptions, evolve
 from nextbest.recommend.solvers.local_search import Iterations, perturb
 
 

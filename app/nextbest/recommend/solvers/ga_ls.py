@@ -2,7 +2,7 @@
 
 from nextbest.arrays import Floats
 from nextbest.recommend.problem import Problem, Solution
-from nextbest.recommend.solvers.evolution import EvolutionOptions, evolve
+from nextbest.recommend.solvers.genetic import EvolutionOptions, evolve
 from nextbest.recommend.solvers.local_search import Iterations, Population, local_search
 
 

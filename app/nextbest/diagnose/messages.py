@@ -1,0 +1,93 @@
+"""What a client may ask of /diagnose, and what it answers."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from nextbest.messages import (
+    LARGEST_AMOUNT,
+    Amount,
+    NotBoolean,
+    Notice,
+    Reply,
+    Request,
+    Value,
+    Values,
+)
+from nextbest.spec.model_toml import ErrorCost
+
+PolicyName = Literal["auto", "ifco"]
+BUDGET_ROUNDING = 1e-10
+"""A client that pays 0.1 and 0.2 out of 0.3 is a hair short, and then a hair overdrawn."""
+_BudgetLeft = Annotated[float, Field(ge=-BUDGET_ROUNDING, le=LARGEST_AMOUNT), NotBoolean]
+
+
+class DiagnoseRequest(Request):
+    observed: Values = Field(default_factory=dict, description="Null means not known yet.")
+    unavailable: list[str] = Field(default_factory=list, description="Tests not to ask for.")
+    policy: PolicyName = "auto"
+    error_cost: ErrorCost | None = Field(
+        None, description="The cost of any wrong class, or {true class: {class said: cost}}."
+    )
+    budget_left: _BudgetLeft | None = Field(None, description="The most that tests may still cost.")
+    prices: dict[str, Amount] = Field(
+        default_factory=dict, description="What a test costs now, whatever its group."
+    )
+
+
+StopReason = Literal["not_worth_price", "budget", "nothing_available"]
+
+
+class Answer(BaseModel):
+    """A listed `value`, or the numbers `above` one edge and `up_to` another; null is no edge."""
+
+    label: str
+    value: Value | None
+    above: float | None
+    up_to: float | None
+    probability: float
+    posterior: dict[str, float] = Field(description="What the posterior would become.")
+    diagnosis: str
+
+
+class Question(BaseModel):
+    feature: str
+    label: str
+    unit: str | None
+    type: str
+    answers: list[Answer]
+
+
+class RunnerUp(BaseModel):
+    feature: str
+    label: str
+    price: float
+    expected_cost: float = Field(description="`cost_to_continue`, if this test came next.")
+
+
+class Evidence(BaseModel):
+    feature: str
+    label: str
+    value: Value
+    weight: float = Field(
+        description="What it adds to the class's log odds, given the other findings."
+    )
+
+
+class Step(Reply):
+    policy: str
+    action: Literal["request", "classify"]
+    feature: str | None
+    price: float | None
+    diagnosis: str = Field(description="The class with the least expected error cost so far.")
+    stop_reason: StopReason | None
+    posterior: dict[str, float]
+    cost_to_stop: float
+    cost_to_continue: float | None
+    optimal: bool = Field(description="Whether the dynamic programme was solved exactly.")
+    reason: str = Field(description="Why it asks or stops, in words.")
+    question: Question | None
+    runners_up: list[RunnerUp] = Field(description="The best tests that are not asked for.")
+    evidence_for: list[Evidence] = Field(description="Strongest first; empty until the end.")
+    evidence_against: list[Evidence]
+    warnings: list[Notice]

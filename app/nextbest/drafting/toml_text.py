@@ -1,0 +1,95 @@
+"""A draft as commented TOML."""
+
+import json
+import os
+import re
+import textwrap
+from pathlib import Path
+
+from nextbest.drafting.columns import Column
+from nextbest.drafting.draft import Draft
+from nextbest.errors import quoted
+from nextbest.spec.model_toml import TableSpec
+from nextbest.spec.values import tidy
+
+_SERVICES = """\
+# /recommend and /predict. Remove this table to serve neither.
+[recommend]
+budget = 2                     # The effort that a plan may spend, unless the request says.
+# max_changes = 3              # The most features that one plan changes.
+# estimator = "model.joblib"   # Your own fitted classifier, in place of a forest trained here.
+
+# /diagnose. Remove this table if you do not need it, and training is quicker.
+[diagnose]
+error_cost = 1000              # What a wrong class costs. A test costs its `price`, by default 1.
+
+# Every feature starts as fixed, so no plan can change anything yet. For one that a person can
+# change, set role = "direct" and a cost for each direction that is allowed. A move across the
+# feature's whole range costs that much. Other keys that help:
+#   role = "indirect"          it follows from the others, as cholesterol does from diet
+#   label = "Cigarettes"       and unit = "per day", for people
+#   min = 0                    and max: what is possible at all. Other input is refused.
+#   advise_min = 0             and advise_max: how far advice may go. Default: the table's range.
+#   type = "ordinal"           for a category whose values you have put in order"""
+
+
+def as_toml(draft: Draft, home: Path) -> str:
+    """`home` is the folder that the file goes into."""
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", draft.path.stem).strip("_.-")[:100] or "model"
+    data = Path(os.path.relpath(draft.path.resolve(), home.resolve())).as_posix()
+    top = [
+        "# Drafted by `nextbest init`. It trains as it stands; lines that say CHECK need your eye.",
+        f"name = {_value(name)}",
+        '# title = ""                   # The outcome in words, as a patient should read it.',
+        f"data = {_value(data)}",
+    ]
+    parts = [top, _table(draft.table), _target(draft), [_SERVICES], *map(_feature, draft.columns)]
+    return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
+
+
+def _table(table: TableSpec) -> list[str]:
+    keys = table.model_dump(exclude_defaults=True)
+    return ["[table]", *(f"{key} = {_value(value)}" for key, value in keys.items())] if keys else []
+
+
+def _target(draft: Draft) -> list[str]:
+    target, counts = draft.target, draft.class_counts
+    lines = ["[target]", f"column = {_value(target.column)}"]
+    if target.at_most is None:
+        sizes = ", ".join(f"{quoted(name)} ({count:,} rows)" for name, count in counts.items())
+        lines += _comment(f"CHECK: the class whose probability is the risk, among {sizes}.")
+    else:
+        lines += _comment(
+            "CHECK: the column is a number, so the outcome is whether it is `at_most` (or "
+            f"`at_least`) a limit. This one holds for {counts['true']:,} of "
+            f"{sum(counts.values()):,} rows. With no limit, each number would be a class."
+        )
+        lines.append(f"at_most = {_value(tidy(target.at_most))}")
+    return [*lines, f"avoid = {_value(target.avoid)}"]
+
+
+def _feature(column: Column) -> list[str]:
+    name, feature = column.name, column.feature
+    remark = []
+    if column.remark:
+        verdict = "kept" if column.is_used else "left out"
+        remark = _comment(f"CHECK: {quoted(name)} is {verdict}. It {column.remark}.")
+    if feature is None:
+        return remark
+    key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
+    lines = [f"[features.{key}]", f'type = "{feature.type}"']
+    if feature.values:
+        lines.append(f"values = {_value(feature.values)}")
+    if not column.is_used:
+        return remark + [f"# {line}" for line in lines]
+    cost = "cost_switch = 1" if feature.values else "cost_down = 1                # Or cost_up."
+    return [*remark, *lines, '# role = "direct"', f"# {cost}"]
+
+
+def _value(value: object) -> str:
+    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _comment(text: str) -> list[str]:
+    return textwrap.wrap(text, 100, initial_indent="# ", subsequent_indent="# ")

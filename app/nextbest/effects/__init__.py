@@ -1,0 +1,1 @@
+"""Effect models, which say how the other features follow a change."""

@@ -1,0 +1,1 @@
+"""A trained model: the public `Model`, and training one."""

@@ -1,0 +1,49 @@
+"""The models that ship with nextbest, trained into the user's cache when first needed."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import nextbest.system
+from nextbest.errors import ModelFolderError
+from nextbest.spec.model_toml import read_spec
+from nextbest.storage import folder
+from nextbest.system import shipped
+
+_STAMP = "trained-from.txt"
+
+
+def train_bundled(cache: Path, progress: Callable[[str], None]) -> Path:
+    """The folder that holds them, each up to date."""
+    home = cache / "bundled"
+    for spec in sorted(shipped("models").glob("*/model.toml")):
+        out, stamp = home / spec.parent.name, _fingerprint(spec.parent)
+        if not _is_current(out, stamp):
+            # Slow to import, and seldom needed.
+            from nextbest.model.sources import Sources
+            from nextbest.model.training import train
+
+            progress(f"Training the bundled model in {spec.parent} into {out}")
+            # This folder is ours, so even one that no longer reads as a model may be cleared.
+            with suppress(OSError):
+                (out / _STAMP).unlink(missing_ok=True)
+                (out / folder.MANIFEST).unlink(missing_ok=True)
+            train(read_spec(spec), Sources(spec.parent), progress).save(out)
+            (out / _STAMP).write_text(stamp)
+    return home
+
+
+def _is_current(out: Path, stamp: str) -> bool:
+    try:
+        folder.read(out)
+        return (out / _STAMP).read_text() == stamp
+    except (OSError, ModelFolderError):
+        return False
+
+
+def _fingerprint(source: Path) -> str:
+    """Covers the code too, so that an upgrade retrains."""
+    code = sorted(Path(nextbest.system.__file__).parent.rglob("*.py"))
+    files = [source / "model.toml", source / "data.csv", *code]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

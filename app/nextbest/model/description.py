@@ -1,0 +1,89 @@
+"""What a model tells clients about itself."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from nextbest.messages import Value
+from nextbest.model.trained import Engines
+from nextbest.risk.trees import Forest
+from nextbest.spec.features import Feature
+from nextbest.spec.model_toml import CostFunction, ErrorCost
+from nextbest.storage.manifest import Manifest, Quality, TrainingFacts
+
+Route = Literal["predict", "recommend", "diagnose"]
+
+
+class ModelSummary(BaseModel):
+    name: str
+    title: str
+    model_version: str
+    routes: list[Route]
+    default_for: list[Route] = Field(description="Where it answers requests that name no model.")
+
+
+class RecommendInfo(BaseModel):
+    outcome: str
+    avoid: str
+    interpretation: str
+    budget: float
+    cost_function: CostFunction
+    max_changes: int | None
+    monotone: bool
+    default: bool
+    path: Literal["compiled", "batched"] = Field(description="How the risk model is evaluated.")
+
+
+class DiagnoseInfo(BaseModel):
+    error_cost: ErrorCost
+    currency: str | None
+    default: bool
+
+
+class ModelInfo(ModelSummary):
+    limits: list[str] = Field(description="What its author wants every reader to know.")
+    classes: list[str]
+    features: list[Feature]
+    example: dict[str, Value]
+    recommend: RecommendInfo | None
+    diagnose: DiagnoseInfo | None
+    training: TrainingFacts
+    quality: Quality
+
+
+def describe(manifest: Manifest, engines: Engines) -> ModelInfo:
+    spec = manifest.spec
+    routes: list[Route] = []
+    recommend = diagnose = None
+    if engines.recommender:
+        routes += ["predict", "recommend"]
+        predictor, settings = engines.recommender.predictor, engines.recommender.settings
+        recommend = RecommendInfo(
+            outcome=predictor.heading["outcome"],
+            avoid=manifest.classes[predictor.avoid],
+            path="compiled" if isinstance(predictor.risk_model, Forest) else "batched",
+            **settings.model_dump(include=set(RecommendInfo.model_fields)),
+        )
+    if spec.diagnose:
+        routes.append("diagnose")
+        diagnose = DiagnoseInfo(**dict(spec.diagnose))
+    tables: dict[Route, RecommendInfo | DiagnoseInfo | None] = {
+        "predict": recommend,
+        "recommend": recommend,
+        "diagnose": diagnose,
+    }
+    return ModelInfo(
+        name=spec.name,
+        title=spec.title or spec.name,
+        model_version=manifest.model_version,
+        routes=routes,
+        default_for=[route for route in routes if (table := tables[route]) and table.default],
+        limits=spec.limits,
+        classes=manifest.classes,
+        features=manifest.features,
+        example=engines.schema.example(),
+        recommend=recommend,
+        diagnose=diagnose,
+        training=manifest.training,
+        quality=manifest.quality,
+    )

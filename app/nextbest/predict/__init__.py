@@ -1,1 +1,0 @@
-"""Risk models, and the kernel regression that predicts the indirect features."""

@@ -1,0 +1,192 @@
+"""A cut forest as lists of leaves, each with the steps that lead to it."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import Bounds, LinearConstraint, milp
+from scipy.sparse import coo_array
+
+from nextbest.arrays import Floats
+from nextbest.recommend.feasible import FeasibleSet
+from nextbest.recommend.search.grid import make_grid
+from nextbest.risk.reduction import ReducedTrees
+from nextbest.risk.trees import LEAF, NO_SUBSET
+
+Leaf = tuple[float, dict[int, int]]
+"""Its term of the risk, and for each column on its path, the bit set of steps that get there."""
+
+
+@dataclass(frozen=True)
+class Column:
+    values: Floats
+    costs: Floats
+    home: int | None
+    """None for an indirect feature, which may take any of its values for free."""
+
+
+def columns_of(forest: ReducedTrees, feasible: FeasibleSet, count: int) -> list[Column]:
+    """One value for each cell between the forest's thresholds: for a lever, the cheapest."""
+    grid = make_grid(feasible, 0, forest)
+    columns = [
+        Column(grid.values[first:end], grid.costs[first:end], int(home - first))
+        for first, end, home in zip(grid.first, grid.first[1:], grid.home, strict=False)
+    ]
+    for column in range(feasible.size, count):
+        thresholds = np.unique(forest.nodes["threshold"][forest.nodes["column"] == column])
+        columns.append(Column(np.append(thresholds, np.inf), np.zeros(len(thresholds) + 1), None))
+    return columns
+
+
+def reachable_leaves(
+    forest: ReducedTrees, columns: list[Column], feasible: FeasibleSet
+) -> Iterator[list[Leaf]]:
+    """For each tree, the leaves that some feasible plan could reach."""
+    nodes = forest.nodes.tolist()
+    by_cost = [sorted(zip(c.costs.tolist(), range(len(c.costs)), strict=True)) for c in columns]
+
+    def is_affordable(path: dict[int, int]) -> bool:
+        cost, changes = 0.0, 0
+        for column, steps in path.items():
+            cost += next((c for c, step in by_cost[column] if steps >> step & 1), math.inf)
+            changes += (home := columns[column].home) is not None and not steps >> home & 1
+        return cost <= feasible.allowance and changes <= feasible.max_changes
+
+    for root in forest.roots.tolist():
+        leaves: list[Leaf] = []
+        waiting: list[tuple[int, dict[int, int]]] = [(root, {})]
+        while waiting:
+            at, path = waiting.pop()
+            threshold, column, subset, left, right = nodes[at]
+            if column == LEAF:
+                leaves.append((threshold, path))
+                continue
+            values = columns[column].values
+            if subset == NO_SUBSET:
+                goes_left = (1 << int(values.searchsorted(threshold, side="right"))) - 1
+            else:
+                members = forest.members[subset + values.astype(int)]
+                goes_left = sum(1 << step for step in np.flatnonzero(members).tolist())
+            open_steps = path.get(column, (1 << len(values)) - 1)
+            for child, steps in ((left, open_steps & goes_left), (right, open_steps & ~goes_left)):
+                onward = path if steps == open_steps else path | {column: steps}
+                if is_affordable(onward):
+                    waiting.append((child, onward))
+        yield leaves
+
+
+# HiGHS's tolerances are about 1e-6 and absolute, so risks and costs are scaled up against them.
+_SCALE = 1e4
+_INFEASIBLE = 2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    point: Floats | None
+    bound: float
+    """No solution is below it: infinity if there is none at all."""
+    finished: bool
+
+
+class Milp:
+    def __init__(self, columns: list[Column], feasible: FeasibleSet, constant: float) -> None:
+        self._columns, self._feasible, self._constant = columns, feasible, constant
+        self._first = np.cumsum([0, *(len(column.values) for column in columns)]).tolist()
+        self._risks = [0.0] * self._first[-1]
+        self._entries: list[tuple[int, int, float]] = []
+        self._limits: list[tuple[float, float]] = []
+        for first, end in zip(self._first, self._first[1:], strict=False):
+            self._add_row(range(first, end), [], 1, 1)
+        homes = [
+            first + c.home
+            for first, c in zip(self._first, columns, strict=False)
+            if c.home is not None
+        ]
+        self._add_row(homes, [], feasible.size - feasible.max_changes, math.inf)
+
+    def add_tree(self, leaves: list[Leaf]) -> None:
+        by_column: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+        first_leaf = len(self._risks)
+        for variable, (_, path) in enumerate(leaves, start=first_leaf):
+            for column, steps in path.items():
+                by_column[column][steps].append(variable)
+        if len(by_column) <= 1:
+            column = next(iter(by_column), 0)
+            for risk, path in leaves:
+                for variable in self._variables(column, path.get(column, -1)):
+                    self._risks[variable] += risk
+            return
+        self._risks += [risk for risk, _ in leaves]
+        self._add_row(range(first_leaf, len(self._risks)), [], 1, 1)
+        # All leaves that need a step from one set share that set, which tightens the relaxation.
+        for column, needs in by_column.items():
+            for steps in needs:
+                within = [
+                    v for other, variables in needs.items() if not other & ~steps for v in variables
+                ]
+                self._add_row(within, self._variables(column, steps), -math.inf, 0)
+
+    def exclude(self, point: Floats) -> None:
+        """Rule out one plan, which HiGHS's tolerances or the free indirect features let through."""
+        chosen = [
+            first + int(column.values.searchsorted(value))
+            for first, column, value in zip(self._first, self._columns, point, strict=False)
+        ]
+        self._add_row(chosen, [], 0, len(chosen) - 1)
+
+    def safest(self, deadline: float) -> Outcome:
+        return self._solve(None, self._feasible.allowance, deadline)
+
+    def cheapest(self, target: float, known_cost: float, deadline: float) -> Outcome:
+        """`known_cost` is that of a plan which reaches the target."""
+        return self._solve(target, min(known_cost * (1 + 1e-6), self._feasible.allowance), deadline)
+
+    def _solve(self, target: float | None, allowance: float, deadline: float) -> Outcome:
+        risks, binaries = np.array(self._risks) * _SCALE, self._first[-1]
+        costs = np.zeros(len(risks))
+        costs[:binaries] = np.concatenate([column.costs for column in self._columns])
+        # Neither a step that is out of reach nor an ample budget may drown the other costs.
+        is_open = costs <= allowance
+        costs *= is_open
+        cost_unit = min(allowance, costs.sum()) / _SCALE or 1.0
+        costs /= cost_unit
+        rows, variables, factors = zip(*self._entries, strict=True)
+        matrix = coo_array((factors, (rows, variables)), shape=(len(self._limits), len(risks)))
+        constraints = [
+            LinearConstraint(matrix, *np.array(self._limits).T),
+            LinearConstraint(costs, ub=min(allowance / cost_unit, 2 * costs.sum())),
+        ]
+        if target is not None:
+            constraints.append(LinearConstraint(risks, ub=(target - self._constant) * _SCALE))
+        if (seconds := deadline - time.monotonic()) <= 0:
+            return Outcome(None, -math.inf, finished=False)
+        result = milp(
+            risks if target is None else costs,
+            constraints=constraints,
+            integrality=np.arange(len(risks)) < binaries,
+            bounds=Bounds(0, 1.0 * is_open),
+            options={"time_limit": seconds, "mip_rel_gap": 0},
+        )
+        if result.x is None:
+            is_infeasible = result.status == _INFEASIBLE
+            return Outcome(None, math.inf if is_infeasible else -math.inf, is_infeasible)
+        point = [
+            column.values[result.x[first:end].argmax()]
+            for first, end, column in zip(self._first, self._first[1:], self._columns, strict=False)
+        ]
+        dual = result.mip_dual_bound
+        bound = dual / _SCALE + self._constant if target is None else dual * cost_unit
+        return Outcome(np.array(point[: self._feasible.size]), bound, result.success)
+
+    def _variables(self, column: int, steps: int) -> list[int]:
+        first, end = self._first[column : column + 2]
+        return [variable for variable in range(first, end) if steps >> (variable - first) & 1]
+
+    def _add_row(self, plus: Iterable[int], minus: Iterable[int], low: float, high: float) -> None:
+        row = len(self._limits)
+        self._entries += [(row, variable, 1.0) for variable in plus]
+        self._entries += [(row, variable, -1.0) for variable in minus]
+        self._limits.append((low, high))

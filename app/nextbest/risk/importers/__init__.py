@@ -1,0 +1,1 @@
+"""Taking on a fitted classifier: matching it to the spec, and importing its trees."""

@@ -1,0 +1,1 @@
+"""model.toml, and the features that it declares."""

@@ -1,0 +1,246 @@
+"""A feature: what the spec declares, how its values become numbers, and its defaults."""
+
+import math
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PlainValidator, model_validator
+
+from nextbest.arrays import Floats
+from nextbest.errors import quoted
+from nextbest.messages import LARGEST_NUMBER, Amount, NotBoolean, Strict, Value
+from nextbest.spec.values import Choices, read_boolean, read_number, tidy
+
+SMALLEST_SIZE = 1e-30
+Bound = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), NotBoolean]
+_Size = Annotated[float, Field(ge=SMALLEST_SIZE, le=LARGEST_NUMBER), NotBoolean]
+
+
+def _one_value(value: Any) -> Any:
+    if not isinstance(value, bool | str):
+        read_number(value)
+    return value
+
+
+Scalar = Annotated[Value, PlainValidator(_one_value, json_schema_input_type=Value)]
+
+
+class FeatureSpec(Strict):
+    """One [features.NAME] table of model.toml.
+
+    In arrays a number stands for itself, a boolean is 0 or 1, and a category or an ordinal with
+    named values is its position in `values`.
+    """
+
+    type: Literal["number", "integer", "boolean", "ordinal", "category"] = "number"
+    role: Literal["fixed", "direct", "indirect"] = "fixed"
+    label: str | None = None
+    unit: str | None = None
+    min: Bound | None = None
+    max: Bound | None = None
+    values: list[Scalar] | None = Field(None, min_length=1)
+    cost_up: Amount | None = None
+    cost_down: Amount | None = None
+    cost_switch: Amount | None = None
+    scale: _Size | None = None
+    step: _Size | None = None
+    advise_min: Scalar | None = None
+    advise_max: Scalar | None = None
+    example: Scalar | None = None
+    price: Amount = 1.0
+    group: str | None = None
+    price_in_group: Amount | None = None
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.type in ("number", "integer")
+
+    @cached_property
+    def is_coded(self) -> bool:
+        """Whether arrays hold a position in `values` in place of the value itself."""
+        if self.type != "ordinal":
+            return self.type == "category"
+        numbers = [v for v in self.values or [] if not isinstance(v, str | bool)]
+        return len(numbers) < len(self.values or []) or any(a >= b for a, b in pairwise(numbers))
+
+    @cached_property
+    def choices(self) -> Choices:
+        return Choices([False, True] if self.type == "boolean" else self.values or [])
+
+    @cached_property
+    def levels(self) -> list[float]:
+        """The array form of each choice, in order. Numbers and integers have none."""
+        values = self.choices.values
+        return [float(i if self.is_coded else value) for i, value in enumerate(values)]
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest possible value, in array form."""
+        low, high = -LARGEST_NUMBER, LARGEST_NUMBER
+        if self.levels:
+            low, high = self.levels[0], self.levels[-1]
+        return (
+            low if self.min is None else max(low, self.min),
+            high if self.max is None else min(high, self.max),
+        )
+
+    def encode(self, value: object) -> float:
+        """The array form of a user's value. Raises ValueError with the end of a sentence."""
+        if type(value) is float and self.type == "number":  # Most values, so they skip the rest.
+            low, high = self.bounds
+            if low <= value <= high:
+                return value
+        # An indirect value may be an expectation from an earlier plan, so it may be a fraction.
+        fractions = self.role == "indirect"
+        if self.type == "boolean":
+            return read_boolean(value, fractions=fractions)
+        if self.levels and (self.is_coded or not fractions):
+            return self.levels[self.choices.position(value)]
+        number = read_number(value)
+        if self.type == "integer" and not fractions and number % 1:
+            raise ValueError(f"must be a whole number, not {quoted(value)}")
+        return self._possible(number)
+
+    def encode_limit(self, value: object) -> float:
+        """The array form of an advice limit, which need not lie on a step."""
+        if self.is_coded or self.type == "boolean":
+            return self.encode(value)
+        return self._possible(read_number(value))
+
+    def decode(self, number: float) -> Value:
+        if number in self.levels:
+            return self.choices.values[self.levels.index(number)]
+        return tidy(float(number))
+
+    def _possible(self, number: float) -> float:
+        low, high = self.bounds
+        if not low <= number <= high:
+            limit = f"at least {tidy(low)}" if number < low else f"at most {tidy(high)}"
+            unit = f" ({self.unit})" if self.unit else ""
+            raise ValueError(f"must be {limit}{unit}, not {tidy(number)}")
+        return number
+
+    @model_validator(mode="after")
+    def _keys_suit_the_type(self) -> Self:
+        unsuited = {
+            "number": ["values", "cost_switch"],
+            "integer": ["values", "cost_switch"],
+            "boolean": ["values", "cost_switch"],
+            "ordinal": ["cost_switch"],
+            "category": ["cost_up", "cost_down", "advise_min", "advise_max"],
+        }[self.type]
+        if self.is_coded:
+            unsuited += ["min", "max"]
+        for key in unsuited:
+            if getattr(self, key) is not None:
+                raise ValueError(
+                    f"{key} does not apply to this {self.type} feature; check its type"
+                )
+        if self.step is not None and self.type == "integer" and self.step % 1:
+            raise ValueError("step must be a whole number for an integer feature")
+        if self.step not in (None, 1) and not self.is_numeric:
+            raise ValueError(f"step does not apply to this {self.type} feature; remove it")
+        if self.price_in_group is not None and self.group is None:
+            raise ValueError("price_in_group needs a group")
+        return self
+
+    @model_validator(mode="after")
+    def _costs_suit_the_role(self) -> Self:
+        costs = [k for k in ("cost_up", "cost_down", "cost_switch") if getattr(self, k) is not None]
+        if self.role == "direct" and not costs:
+            needed = "cost_switch" if self.type == "category" else "cost_up, cost_down or both"
+            raise ValueError(f"a direct feature needs {needed}")
+        if self.role != "direct" and costs:
+            raise ValueError(f'{costs[0]} needs role = "direct"')
+        if self.role == "indirect" and self.is_coded:
+            raise ValueError(
+                'role = "indirect" needs values that can be averaged, which a category or an '
+                "ordinal with named values has not; make it fixed, or give it numbers"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _values_agree(self) -> Self:
+        if self.bounds[0] > self.bounds[1]:
+            raise ValueError("min must not be above max")
+        if self.levels and self.bounds != (self.levels[0], self.levels[-1]):
+            raise ValueError("min and max must not shut out any of the feature's values")
+        for position, value in enumerate(self.values or []):
+            if self.choices.find(value) != position:
+                raise ValueError(f"values lists {quoted(value)} twice")
+        if not self.is_numeric and not self.levels:
+            return self  # The table will supply the values; the rest is checked then.
+        read = {}
+        for key in ("advise_min", "advise_max", "example"):
+            if (value := getattr(self, key)) is not None:
+                try:
+                    read[key] = self.encode(value) if key == "example" else self.encode_limit(value)
+                except ValueError as error:
+                    raise ValueError(f"{key} {error}") from None
+        if read.get("advise_min", -LARGEST_NUMBER) > read.get("advise_max", LARGEST_NUMBER):
+            raise ValueError("advise_min must not be above advise_max")
+        return self
+
+
+class Feature(FeatureSpec):
+    """A feature of a trained model: its declaration, with every default filled in."""
+
+    name: str
+    label: str
+    example: Scalar
+    typical: Scalar = Field(description="The training median or mode, which `impute` uses.")
+    training_min: float | None = None
+    training_max: float | None = None
+
+
+_STEPS_ACROSS_RANGE = 50
+
+
+def complete(name: str, declared: FeatureSpec, column: Floats) -> Feature:
+    """`column` holds the training values in array form, without the empty cells."""
+    low, high = float(column.min()), float(column.max())
+    typical = declared.decode(_typical(declared, column))
+    defaults: dict[str, Any] = {"name": name, "label": name, "example": typical, "typical": typical}
+    if declared.type != "boolean" and not declared.is_coded:
+        defaults |= {"training_min": low, "training_max": high}
+    if declared.is_numeric:
+        step = round_step((high - low) / _STEPS_ACROSS_RANGE)
+        is_whole = declared.type == "integer" or not np.any(column % 1)
+        defaults["step"] = max(step, 1.0 if is_whole else SMALLEST_SIZE)
+    if declared.role == "direct" and declared.type != "category":
+        # A default limit gives way to a declared one that lies beyond the training range.
+        if declared.advise_max is not None:
+            defaults["advise_min"] = declared.decode(
+                min(low, declared.encode_limit(declared.advise_max))
+            )
+        if declared.advise_min is not None:
+            defaults["advise_max"] = declared.decode(
+                max(high, declared.encode_limit(declared.advise_min))
+            )
+        defaults.setdefault("advise_min", declared.decode(low))
+        defaults.setdefault("advise_max", declared.decode(high))
+        defaults["scale"] = float(np.clip(high - low or 1.0, SMALLEST_SIZE, LARGEST_NUMBER))
+    if declared.group is not None:
+        defaults["price_in_group"] = declared.price
+    return Feature.model_validate(defaults | declared.model_dump(exclude_none=True))
+
+
+def round_step(at_most: float) -> float:
+    """The largest 1, 2 or 5 times a power of ten that is no larger than `at_most`."""
+    if at_most <= 0:
+        return 1.0
+    power = math.floor(math.log10(at_most))
+    steps = (float(f"{digit}e{power}") for digit in (5, 2))
+    return next((step for step in steps if step <= at_most), float(f"1e{power}"))
+
+
+def _typical(feature: FeatureSpec, column: Floats) -> float:
+    if feature.type in ("category", "boolean"):
+        values, counts = np.unique(column, return_counts=True)
+        return float(values[counts.argmax()])
+    if feature.type == "number":
+        # Twelve digits drop the binary noise that averaging two middle values leaves.
+        return float(np.clip(float(f"{np.median(column):.12g}"), column.min(), column.max()))
+    return float(np.quantile(column, 0.5, method="lower"))

@@ -1,0 +1,145 @@
+"""model.toml: its keys, and reading it."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, model_validator
+
+from nextbest.errors import SpecError
+from nextbest.messages import Amount, Count, NotBoolean, Strict, complaints
+from nextbest.spec.features import Bound, FeatureSpec, Scalar
+from nextbest.spec.values import identity, tidy
+
+CostFunction = Literal["quadratic", "linear"]
+_CostTable = dict[str, dict[str, Amount]]
+_AMOUNT: TypeAdapter[float] = TypeAdapter(Amount)
+_COST_TABLE: TypeAdapter[_CostTable] = TypeAdapter(_CostTable)
+
+
+def _amount_or_table(value: Any) -> Any:
+    # A plain union would report a fault once for each of its members.
+    return (_COST_TABLE if isinstance(value, dict) else _AMOUNT).validate_python(value)
+
+
+ErrorCost = Annotated[
+    float | _CostTable,
+    PlainValidator(_amount_or_table, json_schema_input_type=Amount | _CostTable),
+]
+
+
+class TargetSpec(Strict):
+    column: str
+    avoid: Scalar | None = None
+    at_most: Bound | None = None
+    at_least: Bound | None = None
+
+    @property
+    def condition(self) -> str | None:
+        """In words, if the target is whether a number lies in a range."""
+        limits = {"at least": self.at_least, "at most": self.at_most}
+        parts = [f"{words} {tidy(limit)}" for words, limit in limits.items() if limit is not None]
+        return f"{self.column} {' and '.join(parts)}" if parts else None
+
+    @property
+    def outcome(self) -> str:
+        if self.condition is None:
+            return f"{self.column} = {self.avoid}"
+        return self.condition if identity(self.avoid) == 1 else f"not {self.condition}"
+
+    @model_validator(mode="after")
+    def _leaves_a_range(self) -> Self:
+        if None not in (self.at_least, self.at_most) and (self.at_least or 0) > (self.at_most or 0):
+            raise ValueError("at_least must not be above at_most")
+        return self
+
+
+class TableSpec(Strict):
+    encoding: str = "utf-8"
+    decimal: Literal[".", ","] | None = None
+
+
+class RecommendSpec(Strict):
+    budget: Amount = 2.0
+    cost_function: CostFunction = "quadratic"
+    interpretation: str = "association"
+    max_changes: Count | None = None
+    monotone: bool = False
+    default: bool = False
+    estimator: str | None = None
+    held_out: str | None = None
+    cross_check: bool = True
+    bandwidth: Annotated[float, Field(ge=1e-6, le=1e6), NotBoolean] | None = None
+    forest: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_source_of_risk(self) -> Self:
+        if self.estimator is not None and (self.forest or self.monotone):
+            key = "forest" if self.forest else "monotone"
+            raise ValueError(f"{key} shapes a forest trained here, so it cannot go with estimator")
+        if self.held_out is not None and self.estimator is None:
+            raise ValueError("held_out is for your own estimator; a forest trained here needs none")
+        return self
+
+
+class DiagnoseSpec(Strict):
+    error_cost: ErrorCost = 1000.0
+    currency: str | None = None
+    default: bool = False
+
+
+class Spec(Strict):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)
+    title: str | None = None
+    limits: list[str] = Field(default_factory=list)
+    data: str | None = None
+    table: TableSpec = TableSpec()
+    target: TargetSpec
+    recommend: RecommendSpec | None = None
+    diagnose: DiagnoseSpec | None = None
+    features: dict[str, FeatureSpec] = Field(default_factory=dict)
+    other_features: FeatureSpec | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.recommend is None and self.diagnose is None:
+            raise ValueError("add a [recommend] or a [diagnose] table, or the model serves nothing")
+        if self.recommend is not None and self.target.avoid is None:
+            raise ValueError("[recommend] needs target.avoid, the class whose risk is lowered")
+        if not self.features and self.other_features is None:
+            raise ValueError("declare [features.NAME] tables, or [other_features]")
+        if self.target.column in self.features:
+            raise ValueError(f"features.{self.target.column} is the target, so it is no feature")
+        return self
+
+
+def read_spec(path: Path, **recommend: str) -> Spec:
+    """Any keywords are set under [recommend]."""
+    try:
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SpecError(f"cannot read the spec {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SpecError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SpecError(f"{path} is not valid TOML: {error}") from None
+    return checked_spec(keys, str(path), **recommend)
+
+
+def checked_spec(keys: Mapping[str, Any], source: str, **recommend: str) -> Spec:
+    if recommend and isinstance(written := keys.get("recommend", {}), Mapping):
+        keys = {**keys, "recommend": {**written, **recommend}}
+    try:
+        return Spec.model_validate(keys)
+    except ValidationError as error:
+        raise SpecError(f"{source}:\n{by_key(error)}") from None
+
+
+def by_key(error: ValidationError, under: Sequence[str] = ()) -> str:
+    """One line for each fault, led by its key."""
+    lines = []
+    for location, detail in complaints(error):
+        key = ".".join(map(str, (*under, *location)))
+        lines.append(f"  {key}: {detail}" if key else f"  {detail}")
+    return "\n".join(lines)

@@ -1,0 +1,112 @@
+"""A model's features in order: the way between named values and a row of numbers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nextbest.arrays import Floats, Ints, frozen
+from nextbest.errors import suggestion
+from nextbest.messages import Faults, Notice, Value
+from nextbest.spec.features import Feature
+from nextbest.spec.values import tidy
+
+# Looking for a likely spelling is slow, so a flood of unknown names gets only a few hints.
+_HINTS = 10
+
+
+@dataclass(frozen=True)
+class Person:
+    """An instance with a value for every feature."""
+
+    row: Floats
+    values: dict[str, Value]
+    """As they were sent, or as imputed."""
+    imputed: dict[str, Value]
+    warnings: list[Notice]
+
+
+class Schema:
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self.features = tuple(features)
+        self.columns = {feature.name: column for column, feature in enumerate(features)}
+        self.bounds = frozen(np.array([feature.bounds for feature in features]).T)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __iter__(self) -> Iterator[Feature]:
+        return iter(self.features)
+
+    def __getitem__(self, column: int) -> Feature:
+        return self.features[column]
+
+    def with_role(self, *roles: str) -> Ints:
+        return np.array([i for i, f in enumerate(self) if f.role in roles], dtype=np.int64)
+
+    def example(self) -> dict[str, Value]:
+        return {feature.name: feature.example for feature in self}
+
+    def typical_row(self) -> Floats:
+        return np.array([feature.encode(feature.typical) for feature in self])
+
+    def column(self, name: str, faults: Faults, *path: object) -> int | None:
+        """The feature's column. An unknown name is a fault at `path`."""
+        if name not in self.columns:
+            hint = f"; {suggestion(name, self.columns)}" if len(faults) < _HINTS else ""
+            faults.add(*path, detail=f"is not a feature of this model{hint}")
+        return self.columns.get(name)
+
+    def encode(self, values: Mapping[str, object], faults: Faults, field: str) -> dict[int, float]:
+        """The array form, by column, of each value that is given."""
+        known = {}
+        for name, value in values.items():
+            column = self.column(name, faults, field, name)
+            if column is not None and not _is_blank(value):
+                try:
+                    known[column] = self.features[column].encode(_plain(value))
+                except ValueError as error:
+                    faults.add(field, name, detail=str(error))
+        return known
+
+    def person(self, instance: Mapping[str, object], impute: bool, faults: Faults) -> Person:
+        known = self.encode(instance, faults, "instance")
+        warnings = self.range_warnings(known)
+        row = np.zeros(len(self))
+        row[list(known)] = list(known.values())
+        imputed = {}
+        for column, feature in enumerate(self):
+            if column in known or not _is_blank(instance.get(feature.name)):
+                continue
+            if impute:
+                imputed[feature.name] = feature.typical
+                row[column] = feature.encode(feature.typical)
+            else:
+                detail = 'is missing; send it, or set "impute": true to use a typical value'
+                faults.add("instance", feature.name, detail=detail)
+        values = {name: _plain(value) for name, value in instance.items()} | imputed
+        return Person(row, values, imputed, warnings)
+
+    def range_warnings(self, known: Mapping[int, float]) -> list[Notice]:
+        warnings = []
+        for column in sorted(known):
+            feature = self.features[column]
+            low, high = feature.training_min, feature.training_max
+            if low is not None and high is not None and not low <= known[column] <= high:
+                message = (
+                    f"{feature.label}: the value lies outside the training data ({tidy(low)} to "
+                    f"{tidy(high)}), where the model has no evidence."
+                )
+                warnings.append(
+                    Notice(code="outside_training_range", feature=feature.name, message=message)
+                )
+        return warnings
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,161 @@
+"""A trained model on disk.
+
+Parts are named after their content, and the manifest that lists them is replaced last, in one
+step. So a reader, or a crash, meets the old model or the new one, and never a mixture.
+"""
+
+import hashlib
+import io
+import json
+import re
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from pydantic import ValidationError
+
+from nextbest.arrays import Part
+from nextbest.errors import ModelFolderError
+from nextbest.spec.model_toml import by_key
+from nextbest.storage.manifest import FORMAT_VERSION, Manifest, version_of
+from nextbest.system import PARTIAL, write_atomically
+
+Packed = bytes | memoryview
+MANIFEST = "manifest.json"
+_OUR_FILES = re.compile(rf"[a-z_]+-[0-9a-f]{{16}}\.joblib|{PARTIAL}")
+
+
+def pack(part: Part) -> bytes:
+    buffer = io.BytesIO()
+    joblib.dump(part, buffer, protocol=5)
+    return buffer.getvalue()
+
+
+def unpack(packed: Packed) -> Part:
+    part: Part = joblib.load(io.BytesIO(packed))
+    return part
+
+
+def mapped(folder: Path, manifest: Manifest) -> tuple[dict[str, Packed], dict[str, Part]]:
+    """The parts, packed and unpacked, as views of their files, which must never be written to."""
+    packed: dict[str, Packed] = {}
+    parts = {}
+    for name, digest in manifest.checksums.items():
+        path = folder / _file_name(name, digest)
+        packed[name] = np.memmap(path, mode="r").data
+        parts[name] = _as_plain_arrays(joblib.load(path, mmap_mode="r"))
+    return packed, parts
+
+
+def stamp(folder: Path) -> object:
+    """Changes whenever a file in the folder does."""
+    states = ((path.name, path.stat()) for path in folder.iterdir() if path.exists())
+    return {name: (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states}
+
+
+def checksum(packed: bytes) -> str:
+    return hashlib.sha256(packed).hexdigest()
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a place that holds anything but a trained model, or the remains of an attempt."""
+    try:
+        if not folder.exists() or all(_OUR_FILES.fullmatch(p.name) for p in folder.iterdir()):
+            return
+        _read_document(folder)
+    except (OSError, ModelFolderError):
+        raise ModelFolderError(
+            f"{folder} exists and is not a trained model, so it is left alone; "
+            "choose another folder, or remove this one"
+        ) from None
+
+
+def write(folder: Path, manifest: Manifest, parts: Mapping[str, Packed]) -> None:
+    check_writable(folder)
+    files = {_file_name(name, manifest.checksums[name]): packed for name, packed in parts.items()}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        earlier = {path.name for path in folder.iterdir() if _OUR_FILES.fullmatch(path.name)}
+        for name, packed in files.items():
+            write_atomically(folder / name, packed)
+        write_atomically(folder / MANIFEST, json.dumps(manifest.to_document(), indent=1).encode())
+        for name in earlier - files.keys():
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise ModelFolderError(f"cannot write to {folder}: {error.strerror}") from None
+
+
+def read(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
+    """The manifest and the parts, checked before anything is unpickled."""
+    document = _read_document(folder)
+    manifest = _checked_manifest(document, folder)
+    parts = {}
+    for name, expected in manifest.checksums.items():
+        path = folder / _file_name(name, expected)
+        try:
+            parts[name] = path.read_bytes()
+        except OSError as error:
+            if _read_document(folder) != document:
+                return read(folder)  # It was retrained while we read.
+            raise damaged(folder, f"cannot read {path.name} ({error.strerror})") from None
+        if checksum(parts[name]) != expected:
+            raise damaged(folder, f"{path.name} does not match its checksum")
+    return manifest, parts
+
+
+def read_manifest(folder: Path) -> Manifest:
+    return _checked_manifest(_read_document(folder), folder)
+
+
+def damaged(folder: Path, reason: str) -> ModelFolderError:
+    return ModelFolderError(f"the model in {folder} is damaged: {reason}; copy or train it again")
+
+
+def _read_document(folder: Path) -> dict[str, Any]:
+    try:
+        document = json.loads((folder / MANIFEST).read_bytes())
+    except OSError as error:
+        raise ModelFolderError(
+            f"{folder} is not a trained model: cannot read {MANIFEST} ({error.strerror}); "
+            "`nextbest train` makes one"
+        ) from None
+    except (ValueError, RecursionError):
+        raise damaged(folder, f"{MANIFEST} is not valid JSON") from None
+    if not (isinstance(document, dict) and {"format_version", "checksums"} <= document.keys()):
+        raise ModelFolderError(f"{folder} is not a trained model: {MANIFEST} is not nextbest's")
+    return document
+
+
+def _checked_manifest(document: dict[str, Any], folder: Path) -> Manifest:
+    if document["format_version"] != FORMAT_VERSION:
+        raise ModelFolderError(
+            f"the model in {folder} has format version {document['format_version']}, and this "
+            f"nextbest reads version {FORMAT_VERSION}; upgrade nextbest, or train the model again"
+        )
+    try:
+        manifest = Manifest.from_document(document)
+    except ValidationError as error:
+        raise damaged(folder, f"{MANIFEST} has faults:\n{by_key(error)}") from None
+    if "estimator" in manifest.checksums:
+        saved, installed = manifest.libraries.get("scikit-learn"), version("scikit-learn")
+        if saved != installed:
+            raise ModelFolderError(
+                f"the model in {folder} holds an estimator pickled under scikit-learn {saved}, "
+                f"and this is {installed}; install scikit-learn=={saved}, or refit and train again"
+            )
+    if version_of(document) != manifest.model_version:
+        raise damaged(folder, f"{MANIFEST} was edited after training")
+    return manifest
+
+
+def _as_plain_arrays(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_plain_arrays(inner) for key, inner in value.items()}
+    return np.asarray(value) if isinstance(value, np.memmap) else value
+
+
+def _file_name(part: str, digest: str) -> str:
+    return f"{part}-{digest[:16]}.joblib"

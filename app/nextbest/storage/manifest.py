@@ -1,0 +1,101 @@
+"""manifest.json: all that a trained model knows, apart from its arrays."""
+
+import hashlib
+import json
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from nextbest.spec.features import Feature
+from nextbest.spec.model_toml import Spec
+
+FORMAT_VERSION = 1
+_NOT_IN_THE_VERSION = {"model_version", "libraries", "probes"}
+
+
+class TrainingFacts(BaseModel):
+    rows: int
+    class_counts: dict[str, int]
+    rows_without_target: int
+    empty_cells: dict[str, int] = Field(description="By feature.")
+
+
+class RiskQuality(BaseModel):
+    """Measured on each training row by the trees that never saw it, or on held-out rows."""
+
+    auc: float
+    brier: float
+    brier_of_base_rate: float
+
+
+class IndirectQuality(BaseModel):
+    sigma: float
+    r_squared: float = Field(description="Leave-one-out, at the chosen sigma.")
+
+
+class BeliefQuality(BaseModel):
+    """The beliefs of `auto`. The figures are from the cross-validation that chose them."""
+
+    kind: Literal["mixture", "naive_bayes"]
+    profiles: int
+    bins: str
+    doubt: float
+    accuracy: float = Field(description="After the 12 most informative tests.")
+    log_loss: float
+    log_loss_of_naive_bayes: float
+
+
+class CrossCheckQuality(BaseModel):
+    """The trial plans of cross-fitting, whose models saw under half of the rows."""
+
+    plans: int
+    mean_claimed_drop: float
+    mean_judged_drop: float
+
+
+class Quality(BaseModel):
+    cross_check: CrossCheckQuality | None = None
+    beliefs: BeliefQuality | None = None
+    risk: RiskQuality | None = None
+    indirect: dict[str, IndirectQuality] = Field(default_factory=dict)
+
+
+class Probes(BaseModel):
+    """Made-up rows, and what each part of the model said of them when it was trained."""
+
+    rows: list[list[float]] = Field(default_factory=list)
+    expected: dict[str, list[list[float]]] = Field(default_factory=dict)
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    model_version: str = ""
+    libraries: dict[str, str]
+    spec: Spec
+    classes: list[str]
+    features: list[Feature]
+    training: TrainingFacts
+    quality: Quality
+    checksums: dict[str, str] = Field(description="The SHA-256 of each part, by the part's name.")
+    probes: Probes = Probes()
+
+    _stored: dict[str, Any] | None = None
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        manifest = cls.model_validate(document)
+        manifest._stored = document
+        return manifest
+
+    def to_document(self) -> dict[str, Any]:
+        """What was read is written back as it was, since newer defaults would spoil its version."""
+        return self._stored or self.model_dump(mode="json", exclude_none=True)
+
+
+def version_of(document: dict[str, Any]) -> str:
+    """A digest of all that decides the model's answers.
+
+    It is taken of the stored JSON, so it holds when later releases add fields with defaults.
+    """
+    content = {key: value for key, value in document.items() if key not in _NOT_IN_THE_VERSION}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]

@@ -1,0 +1,179 @@
+"""A spec's training table as arrays: its features, its classes and each row's label."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from nextbest.arrays import Bools, Floats, Ints
+from nextbest.errors import SpecError, TableError, listed, quoted
+from nextbest.messages import Value
+from nextbest.spec.features import FeatureSpec, complete
+from nextbest.spec.model_toml import Spec, TargetSpec, by_key
+from nextbest.spec.schema import Schema
+from nextbest.tables.columns import ColumnReader
+from nextbest.tables.header import require
+from nextbest.tables.table import Source, Table
+
+
+@dataclass(frozen=True)
+class Dataset:
+    schema: Schema
+    rows: Floats
+    """One row a person, with NaN for an empty cell."""
+    labels: Ints
+    classes: list[str]
+    unlabelled: int
+    """How many rows of the table were left out because their target is empty."""
+    table_order: list[str]
+    """The features in the order of the table's columns."""
+    spellings: dict[str, dict[float, Value]]
+    """How the table writes each value of a feature with listed values."""
+    singles: Collection[str] = ()
+    """The columns that the table stores as float32."""
+
+    def imputed_rows(self) -> Floats:
+        return np.where(np.isnan(self.rows), self.schema.typical_row(), self.rows)
+
+    def empty_cells(self) -> dict[str, int]:
+        counts = np.isnan(self.rows).sum(axis=0)
+        return {f.name: int(count) for f, count in zip(self.schema, counts, strict=True) if count}
+
+    def folds(self, count: int, seed: int = 0) -> Ints:
+        """Each row's fold. Rows are shuffled, and then dealt out class by class."""
+        order = np.random.default_rng(seed).permutation(len(self.rows))
+        order = order[np.argsort(self.labels[order], kind="stable")]
+        return np.argsort(order) % count
+
+    def sample(self, at_most: int) -> "Dataset":
+        if len(self.rows) <= at_most:
+            return self
+        return self.subset(np.random.default_rng(0).permutation(len(self.rows))[:at_most])
+
+    def subset(self, keep: Bools | Ints) -> "Dataset":
+        return replace(self, rows=self.rows[keep], labels=self.labels[keep])
+
+
+def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Dataset:
+    """Read `source` or else the table that the spec names, relative to `folder`."""
+    if source is None and spec.data is None:
+        raise SpecError("data: is required; it names the training table")
+    target = spec.target.column
+    reader = _reader(spec, folder / str(spec.data) if source is None else source, spec.features)
+    declared = dict(spec.features)
+    if spec.other_features is not None:
+        others = [name for name in reader.cells if name != target and name not in declared]
+        declared |= dict.fromkeys(others, spec.other_features)
+    if not declared:
+        raise TableError(f"{reader.name} has no column besides the target, {quoted(target)}")
+
+    reader.settle_decimal(_numeric_columns(spec.target, declared))
+    classes = read_classes(spec.target, reader)
+    declared = {name: _with_values(name, f, reader) for name, f in declared.items()}
+    labels = read_labels(spec.target, classes, reader)
+    columns = {name: reader.numbers(name, feature) for name, feature in declared.items()}
+    reader.raise_any()
+
+    labelled = ~np.isnan(labels)
+    features = []
+    for name, column in columns.items():
+        present = column[labelled & ~np.isnan(column)]
+        if not present.size:
+            raise _empty_column(name, reader)
+        features.append(complete(name, declared[name], present))
+    return Dataset(
+        schema=Schema(features),
+        rows=np.column_stack(list(columns.values()))[labelled],
+        labels=labels[labelled].astype(np.int64),
+        classes=classes,
+        unlabelled=int((~labelled).sum()),
+        table_order=[name for name in reader.cells if name in declared],
+        spellings={
+            f.name: reader.as_pandas_reads(f.name, columns[f.name]) for f in features if f.levels
+        },
+        singles=reader.singles,
+    )
+
+
+def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
+    """Another table with the features and classes of one that is already read."""
+    features = {feature.name: feature for feature in like.schema}
+    reader = _reader(spec, source, features)
+    reader.settle_decimal(_numeric_columns(spec.target, features))
+    labels = read_labels(spec.target, like.classes, reader)
+    rows = np.column_stack([reader.numbers(name, feature) for name, feature in features.items()])
+    reader.raise_any()
+    labelled = ~np.isnan(labels)
+    if not labelled.any():
+        raise TableError(f"{reader.name}: column {quoted(spec.target.column)} is empty")
+    return replace(like, rows=rows[labelled], labels=labels[labelled].astype(np.int64))
+
+
+def _reader(spec: Spec, source: Source, features: Iterable[str]) -> ColumnReader:
+    wanted = [spec.target.column, *features]
+    table = Table(source, wanted, spec.table)
+    require(wanted, table.columns, table.name)
+    return ColumnReader(table)
+
+
+def _numeric_columns(target: TargetSpec, features: Mapping[str, FeatureSpec]) -> list[str]:
+    names = [name for name, feature in features.items() if not feature.is_coded]
+    return names + [target.column] * bool(target.condition)
+
+
+def _with_values(name: str, feature: FeatureSpec, reader: ColumnReader) -> FeatureSpec:
+    """A category, or an ordinal of numbers, may leave its values to the table."""
+    if feature.is_numeric or feature.levels:
+        return feature
+    if not (values := reader.distinct(name)):
+        raise _empty_column(name, reader)
+    if feature.type == "ordinal" and any(isinstance(value, str) for value in values):
+        raise SpecError(f"features.{name}.values: list {listed(values)} from lowest to highest")
+    try:
+        return FeatureSpec.model_validate(feature.model_dump() | {"values": values})
+    except ValidationError as error:
+        raise SpecError(by_key(error, ["features", name]).strip()) from None
+
+
+def _empty_column(name: str, reader: ColumnReader) -> TableError:
+    return TableError(f"{reader.name}: column {quoted(name)} is empty; fill it, or leave it out")
+
+
+MAX_CLASSES = 200
+
+
+def read_classes(target: TargetSpec, reader: ColumnReader) -> list[str]:
+    if target.condition:
+        met = _meets_condition(target, reader)
+        reader.raise_any()
+        if not {0, 1} <= set(met.tolist()):
+            raise TableError(
+                f"{reader.name}: {quoted(target.condition)} must hold for some rows and not for "
+                "others; check target.at_most and target.at_least"
+            )
+        return ["false", "true"]
+    values = reader.distinct(target.column)
+    if not 2 <= len(values) <= MAX_CLASSES:
+        is_numeric = len(values) > 2 and not any(isinstance(value, str) for value in values)
+        raise TableError(
+            f"{reader.name}: the target column {quoted(target.column)} must hold 2 to "
+            f"{MAX_CLASSES} classes, but holds {len(values)}: {listed(values)}"
+            + "; target.at_most or target.at_least cuts a number in two"
+            * is_numeric
+        )
+    return [str(value) for value in values]
+
+
+def read_labels(target: TargetSpec, classes: list[str], reader: ColumnReader) -> Floats:
+    """Each row's position in `classes`, or NaN."""
+    if target.condition:
+        return _meets_condition(target, reader)
+    return reader.numbers(target.column, FeatureSpec(type="category", values=list(classes)))
+
+
+def _meets_condition(target: TargetSpec, reader: ColumnReader) -> Floats:
+    numbers = reader.numbers(target.column, FeatureSpec())
+    within = np.clip(numbers, target.at_least, target.at_most) == numbers
+    return np.where(np.isnan(numbers), np.nan, within)

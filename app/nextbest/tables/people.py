@@ -1,0 +1,78 @@
+"""A table of people: which columns are features, and each row as an instance."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from nextbest.errors import TableError, quoted
+from nextbest.messages import Faults, Value
+from nextbest.spec.schema import Schema
+from nextbest.tables.cells import CellReader, lead_of_the_point
+from nextbest.tables.files import Cell
+from nextbest.tables.header import require
+from nextbest.tables.table import Row, Table
+
+_ROWS_VOTING_TOGETHER = 1000
+
+
+@dataclass(frozen=True)
+class People:
+    """All that is needed to read a row apart from its table."""
+
+    count: int
+    features: dict[str, int]
+    """By name, the position among a row's cells."""
+    others: dict[str, int]
+    """The same for every other column. These identify the person."""
+    reader: CellReader
+
+    @classmethod
+    def survey(cls, table: Table, schema: Schema, impute: bool) -> "People":
+        """One pass through the table, so that a fault of the whole file shows before any work."""
+        features = {name: at for at, name in enumerate(table.columns) if name in schema.columns}
+        if not (impute and features):
+            remedy = "; or impute what is missing" * bool(features)
+            require(list(schema.columns), table.columns, table.name, remedy)
+        numeric = [at for name, at in features.items() if not schema[schema.columns[name]].is_coded]
+        count = lead = 0
+        for rows in in_chunks(table.rows(), _ROWS_VOTING_TOGETHER):
+            count += len(rows)
+            lead += lead_of_the_point({r.cells[at] for r in rows if not r.fault for at in numeric})
+        if not count:
+            raise TableError(f"{table.name} has no rows below its header")
+        others = {
+            name or f"column {at + 1}": at
+            for at, name in enumerate(table.columns)
+            if name not in features
+        }
+        return cls(count, features, others, CellReader.for_table(table, lead))
+
+    def identifiers(self, row: Row) -> dict[str, Cell]:
+        return {name: row.cells[at] for name, at in self.others.items()}
+
+    def instance(self, row: Row, schema: Schema, impute: bool) -> dict[str, Value]:
+        """Raises RequestError with all of the row's faults."""
+        faults, values = Faults(), {}
+        if row.fault:
+            faults.add("instance", detail=f"the row {row.fault}")
+            faults.raise_any()
+        for name, at in self.features.items():
+            feature, cell = schema[schema.columns[name]], row.cells[at]
+            try:
+                number = self.reader.number(cell, feature)
+            except ValueError as error:
+                faults.add("instance", name, detail=str(error))
+                continue
+            if not math.isnan(number):
+                values[name] = feature.decode(number)
+            elif not impute:
+                written = f" ({quoted(cell)})" if cell else ""
+                faults.add("instance", name, detail=f"is missing{written}; fill it in, or impute")
+        faults.raise_any()
+        return values
+
+
+def in_chunks(rows: Iterator[Row], size: int) -> Iterator[list[Row]]:
+    while chunk := list(islice(rows, size)):
+        yield chunk

@@ -1,0 +1,146 @@
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nextbest
+from nextbest.service import registry as mirror
+from nextbest.service.registry import LiveCatalogue
+from tests.cohort import cohort, cohort_spec, people, write_spec
+
+
+class Serving:
+    def __init__(self, folder):
+        self.lines = []
+        log = lambda level, message, **fields: self.lines.append((message, fields))  # noqa: E731
+        self.mirror = mirror.Mirror(folder / "home", folder / "copy", log)
+        self.live = LiveCatalogue(folder / "copy", lambda _: None)
+
+    def versions(self):
+        self.mirror.refresh()
+        self.live.refresh()
+        return {model.name: model.version for model in self.live.catalogue}
+
+    def reasons(self):
+        return [fields["reason"] for message, fields in self.lines if message == "model refused"]
+
+
+@pytest.fixture
+def serving(model, tmp_path):
+    model.save(tmp_path / "home" / "a")
+    (tmp_path / "home" / "not-a-model").mkdir()
+    return Serving(tmp_path)
+
+
+def test_a_bad_start_is_refused(model, tmp_path):
+    with pytest.raises(nextbest.ModelFolderError, match="nextbest train"):
+        Serving(tmp_path)
+    model.save(tmp_path / "home")
+    with pytest.raises(nextbest.ModelFolderError, match="the folder above"):
+        Serving(tmp_path)
+    model.save(tmp_path / "home" / "a")
+    model.save(tmp_path / "home" / "b")
+    with pytest.raises(nextbest.ModelFolderError, match="both hold a model named 'cohort'"):
+        Serving(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage", "reason"),
+    [
+        ("forest*", lambda path: path.write_bytes(b""), "does not match its checksum"),
+        ("kernel*", lambda path: path.unlink(), "cannot read kernel"),
+        ("manifest.json", lambda path: path.write_text('{"format'), "not valid JSON"),
+        ("manifest.json", lambda path: path.unlink(), "cannot read manifest.json"),
+    ],
+)
+def test_damage_is_reported_once_and_the_old_model_serves_on(
+    serving, model, train, tmp_path, pattern, damage, reason
+):
+    damage(next((tmp_path / "home" / "a").glob(pattern)))
+    assert serving.versions() == serving.versions() == {"cohort": model.version}
+    assert [reason in line for line in serving.reasons()] == [True]
+    assert serving.live.catalogue.named("cohort").recommend(people(1)[0]) == model.recommend(
+        people(1)[0]
+    )
+
+    shutil.rmtree(tmp_path / "home" / "a")
+    assert serving.versions() == {"cohort": model.version}
+    (retrained := train(cohort_spec(), cohort(60))).save(tmp_path / "home" / "a")
+    assert (serving.versions(), serving.mirror.refused) == ({"cohort": retrained.version}, {})
+
+
+def test_a_duplicate_waits_until_the_first_has_gone(serving, model, train, tmp_path, monkeypatch):
+    (retrained := train(cohort_spec(), cohort(60))).save(tmp_path / "home" / "b")
+    assert serving.versions() == {"cohort": model.version}
+    assert "duplicates" in serving.reasons()[0]
+    shutil.rmtree(tmp_path / "home" / "a")
+    assert serving.versions() == {"cohort": retrained.version}
+    monkeypatch.setattr(mirror, "GRACE_SECONDS", 0)
+    shutil.rmtree(tmp_path / "home" / "b")
+    assert serving.versions() == {}
+
+
+def test_a_served_models_arrays_are_mapped_from_the_copy(serving, tmp_path):
+    predictor = serving.live.catalogue.named("cohort")._engines.recommender.predictor
+    for array in (predictor.risk_model.nodes, predictor.kernel.inputs):
+        while not isinstance(array, np.memmap):
+            array = array.base
+        assert tmp_path / "copy" in Path(array.filename).parents
+
+
+KILLED_WHILE_SAVING = """
+import os, signal, sys, nextbest
+real, calls = os.fsync, iter(range(99))
+os.fsync = lambda file: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 2 else real(file)
+nextbest.train(*sys.argv[1:])
+"""
+
+
+def test_a_kill_during_training_leaves_the_previous_model_whole(serving, model, tmp_path):
+    spec, out = write_spec(tmp_path, cohort_spec(), cohort(60)), tmp_path / "home" / "a"
+    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, spec, out])
+    assert killed.returncode == -signal.SIGKILL
+    assert nextbest.load(out).version == serving.versions()["cohort"] == model.version
+    assert not serving.reasons()
+    assert nextbest.train(spec, out).version == serving.versions()["cohort"] != model.version
+    assert not list(out.glob(".partial*"))
+
+
+def test_two_models_may_swap_their_default_or_their_folders(train, tmp_path):
+    home = tmp_path / "home"
+
+    def save(default):
+        for name in "ab":
+            train(cohort_spec(default=name == default) | {"name": name}, cohort(60)).save(
+                home / name
+            )
+
+    save("b")
+    serving = Serving(tmp_path)
+    save("a")
+    versions = serving.versions()
+    assert serving.live.catalogue.for_request("recommend", None).name == "a"
+    for old, new in ("at", "ba", "tb"):
+        (home / old).rename(home / new)
+    assert (serving.versions(), serving.reasons()) == (versions, [])
+
+
+def test_a_lost_mount_or_a_locked_folder_withdraws_nothing(serving, model, tmp_path, monkeypatch):
+    def refuse(path, *_):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(mirror, "GRACE_SECONDS", 0)
+    (tmp_path / "home" / "a" / "dangling").symlink_to("nowhere")
+    assert serving.versions() == {"cohort": model.version}
+    with monkeypatch.context() as locked:  # Root is never refused for real.
+        locked.setattr(mirror, "stamp", refuse)
+        locked.setattr(Path, "read_bytes", refuse)
+        assert serving.versions() == {"cohort": model.version}
+    assert "Permission denied" in serving.reasons()[0]
+    shutil.rmtree(tmp_path / "home")
+    (tmp_path / "home").mkdir()
+    assert serving.versions() == {"cohort": model.version}
