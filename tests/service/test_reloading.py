@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import nextbest
-from nextbest.service import registry as mirror
-from nextbest.service.registry import LiveCatalogue
+from nextbest.service import registry
+from nextbest.service.registry import ModelRegistry, ModelWatcher
 from tests.cohort import cohort, cohort_spec, people, write_spec
 
 
@@ -17,13 +17,13 @@ class Serving:
     def __init__(self, folder):
         self.lines = []
         log = lambda level, message, **fields: self.lines.append((message, fields))  # noqa: E731
-        self.mirror = mirror.Mirror(folder / "home", folder / "copy", log)
-        self.live = LiveCatalogue(folder / "copy", lambda _: None)
+        self.watcher = ModelWatcher(folder / "home", folder / "staging", log)
+        self.registry = ModelRegistry(folder / "staging", lambda _: None)
 
     def versions(self):
-        self.mirror.refresh()
-        self.live.refresh()
-        return {model.name: model.version for model in self.live.catalogue}
+        self.watcher.refresh()
+        self.registry.refresh()
+        return {model.name: model.version for model in self.registry.current}
 
     def reasons(self):
         return [fields["reason"] for message, fields in self.lines if message == "model refused"]
@@ -63,14 +63,14 @@ def test_damage_is_reported_once_and_the_old_model_serves_on(
     damage(next((tmp_path / "home" / "a").glob(pattern)))
     assert serving.versions() == serving.versions() == {"cohort": model.version}
     assert [reason in line for line in serving.reasons()] == [True]
-    assert serving.live.catalogue.named("cohort").recommend(people(1)[0]) == model.recommend(
+    assert serving.registry.current.named("cohort").recommend(people(1)[0]) == model.recommend(
         people(1)[0]
     )
 
     shutil.rmtree(tmp_path / "home" / "a")
     assert serving.versions() == {"cohort": model.version}
     (retrained := train(cohort_spec(), cohort(60))).save(tmp_path / "home" / "a")
-    assert (serving.versions(), serving.mirror.refused) == ({"cohort": retrained.version}, {})
+    assert (serving.versions(), serving.watcher.refused) == ({"cohort": retrained.version}, {})
 
 
 def test_a_duplicate_waits_until_the_first_has_gone(serving, model, train, tmp_path, monkeypatch):
@@ -79,17 +79,17 @@ def test_a_duplicate_waits_until_the_first_has_gone(serving, model, train, tmp_p
     assert "duplicates" in serving.reasons()[0]
     shutil.rmtree(tmp_path / "home" / "a")
     assert serving.versions() == {"cohort": retrained.version}
-    monkeypatch.setattr(mirror, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(registry, "GRACE_SECONDS", 0)
     shutil.rmtree(tmp_path / "home" / "b")
     assert serving.versions() == {}
 
 
-def test_a_served_models_arrays_are_mapped_from_the_copy(serving, tmp_path):
-    predictor = serving.live.catalogue.named("cohort")._engines.recommender.predictor
+def test_a_served_models_arrays_are_mapped_from_the_staging_folder(serving, tmp_path):
+    predictor = serving.registry.current.named("cohort")._engines.recommender.predictor
     for array in (predictor.risk_model.nodes, predictor.kernel.inputs):
         while not isinstance(array, np.memmap):
             array = array.base
-        assert tmp_path / "copy" in Path(array.filename).parents
+        assert tmp_path / "staging" in Path(array.filename).parents
 
 
 KILLED_WHILE_SAVING = """
@@ -123,7 +123,7 @@ def test_two_models_may_swap_their_default_or_their_folders(train, tmp_path):
     serving = Serving(tmp_path)
     save("a")
     versions = serving.versions()
-    assert serving.live.catalogue.for_request("recommend", None).name == "a"
+    assert serving.registry.current.for_request("recommend", None).name == "a"
     for old, new in ("at", "ba", "tb"):
         (home / old).rename(home / new)
     assert (serving.versions(), serving.reasons()) == (versions, [])
@@ -133,11 +133,11 @@ def test_a_lost_mount_or_a_locked_folder_withdraws_nothing(serving, model, tmp_p
     def refuse(path, *_):
         raise PermissionError(13, "Permission denied")
 
-    monkeypatch.setattr(mirror, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(registry, "GRACE_SECONDS", 0)
     (tmp_path / "home" / "a" / "dangling").symlink_to("nowhere")
     assert serving.versions() == {"cohort": model.version}
     with monkeypatch.context() as locked:  # Root is never refused for real.
-        locked.setattr(mirror, "stamp", refuse)
+        locked.setattr(registry, "stamp", refuse)
         locked.setattr(Path, "read_bytes", refuse)
         assert serving.versions() == {"cohort": model.version}
     assert "Permission denied" in serving.reasons()[0]

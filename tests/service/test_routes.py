@@ -2,12 +2,13 @@ import asyncio
 import json
 import pickle
 import re
+from http.client import HTTPConnection
 
 import pytest
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from nextbest.service.body import read_body
+from nextbest.service.routes.json_body import read_body
 from nextbest.system import shipped
 
 EXAMPLES = sorted(shipped("openapi_examples").rglob("*.json"))
@@ -81,6 +82,53 @@ def test_models_and_health(client):
     assert_problem(client.get("/recommend"), 405)
 
 
+@pytest.mark.parametrize("path", ["/diagnose", "/diagnose/"])
+@pytest.mark.parametrize("kind", [None, "text/plain", "application/x-www-form-urlencoded"])
+def test_any_body_is_read_as_json_with_or_without_a_trailing_slash(client, heart, path, kind):
+    body = b'{"observed": {"age": 63}}'
+    for content, observed in [
+        (b"", {}),
+        (body, {"age": 63}),
+        (b"\xef\xbb\xbf" + body, {"age": 63}),
+        (body + b" " * 300_000, {"age": 63}),
+    ]:
+        reply = client.post(path, content=content, headers={"Content-Type": kind} if kind else {})
+        assert reply.json() == heart.diagnose(observed).model_dump()
+
+
+def test_a_post_route_says_what_it_takes(client):
+    response = client.get("/recommend/")
+    assert_problem(response, 405)
+    assert response.headers["allow"] == "POST"
+    assert response.json()["detail"] == "/recommend takes POST"
+
+
+@pytest.mark.parametrize(
+    ("path", "operation_id", "request_class", "reply_class"),
+    [
+        ("/recommend", "recommend", "RecommendRequest", "Plan"),
+        ("/recommend/frontier", "frontier", "FrontierRequest", "Frontier"),
+        ("/recommend/batch", "recommend_batch", "BatchRequest", "Batch"),
+        ("/predict", "predict", "PredictRequest", "Prediction"),
+        ("/diagnose", "diagnose", "DiagnoseRequest", "Step"),
+    ],
+)
+def test_the_schema_names_each_routes_classes(
+    client, path, operation_id, request_class, reply_class
+):
+    def classes(part):
+        return {kind: c["schema"]["$ref"].split("/")[-1] for kind, c in part["content"].items()}
+
+    operation = client.get("/openapi.json").json()["paths"][path]["post"]
+    assert operation["operationId"] == operation_id
+    assert classes(operation["requestBody"]) == {"application/json": request_class}
+    assert classes(operation["responses"].pop("200")) == {"application/json": reply_class}
+    assert {status: classes(reply) for status, reply in operation["responses"].items()} == {
+        str(status): {"application/problem+json": "Problem"}
+        for status in (400, 401, 404, 408, 409, 413, 422, 503)
+    }
+
+
 def test_every_bad_field_is_listed_at_once(client, cvd):
     person = cvd.describe().example | {"age": "old", "hdl": None, "shoe": 9}
     body = {"instance": person, "budget": -1, "self": 1, "features": {"fiber_g": {"cost_down": 1}}}
@@ -151,7 +199,14 @@ def test_an_offer_of_http2_is_declined_and_the_body_kept(client, heart):
     assert client.request("CONNECT", "/").status_code == 400
 
 
+def test_a_whole_url_may_stand_for_the_path(client):
+    connection = HTTPConnection(client.base_url.host, client.base_url.port)
+    connection.request("GET", str(client.base_url.join("/health/live")))
+    assert json.load(connection.getresponse()) == {"status": "live"}
+    connection.close()
+
+
 def test_a_stalled_body_is_given_up(monkeypatch):
-    monkeypatch.setattr("nextbest.service.body.MAX_SECONDS", 0.01)
+    monkeypatch.setattr("nextbest.service.routes.json_body.MAX_SECONDS", 0.01)
     with pytest.raises(HTTPException, match="408"):
         asyncio.run(read_body(Request({"type": "http", "headers": []}, asyncio.Event().wait)))

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,12 +10,13 @@ import httpx
 import pytest
 
 import nextbest
-from nextbest.service.observer import Observer
+from nextbest.service.middleware import MonitoringMiddleware
 from tests.cli.running import run
 from tests.cohort import FEATURES, cohort
 from tests.service.gated import BROKEN, HELD, Gated
 from tests.service.running import running, samples, wait_for
 
+ROOT = Path(__file__).parents[2]
 KEY, ORIGIN = "second-key-4711", "https://ward.example"
 QUICK, HOLDS = {"instance": {"age": 50, "smokes": 9}}, {"instance": {"age": HELD, "smokes": 9}}
 
@@ -37,7 +39,7 @@ def client(home):
         "NEXTBEST_QUEUE_SIZE": "2",
         "GATE": str(home / "gate"),
         "TMPDIR": str(home / "tmp"),
-        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "PYTHONPATH": os.pathsep.join([str(ROOT / "app"), str(ROOT)]),
     }
     with running(home, "--models", "trained", **settings) as client:
         client.headers["Authorization"] = f"Bearer {KEY}"
@@ -105,14 +107,14 @@ def test_nothing_that_a_client_sends_reaches_the_log_or_the_metrics(client):
 
 def test_a_crash_is_logged_by_its_place_and_not_its_message(capsys):
     class NoMetrics:
-        def count(self, *_):
+        def record_request(self, *_):
             pass
 
     async def crashing(scope, receive, send):
         raise KeyError(scope["path"])
 
     async def call():
-        transport = httpx.ASGITransport(Observer(crashing, NoMetrics()))
+        transport = httpx.ASGITransport(MonitoringMiddleware(crashing, NoMetrics()))
         async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
             return await client.get("/Mustermann")
 

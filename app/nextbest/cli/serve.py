@@ -22,7 +22,7 @@ def serve(
     workers: Annotated[int | None, typer.Option(help="Processes.", show_default="1")] = None,
 ) -> None:
     """Serve trained models over HTTP. docs/deploy.md has the NEXTBEST_* variables."""
-    # The other commands start sooner without the web framework.
+    # Imported here so that the other commands do not wait for the web framework to load.
     from nextbest.service import logs, server
     from nextbest.service.settings import Settings
 
@@ -33,5 +33,5 @@ def serve(
         (name, *_), detail = next(complaints(error))
         source = f"NEXTBEST_{name}".upper() if flags.get(str(name)) is None else f"--{name}"
         raise typer.BadParameter(detail, param_hint=source) from None
-    # Where no person is reading, even the first lines are JSON.
+    # Outside a terminal, progress is logged as JSON, so that a log collector can parse every line.
     server.serve(settings, say if sys.stderr.isatty() else partial(logs.log, "info"))

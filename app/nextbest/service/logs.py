@@ -3,22 +3,21 @@
 import json
 import logging
 import sys
-import time
 import traceback
 import warnings
-from functools import lru_cache
+from datetime import UTC, datetime
 from typing import Any
 
 
 def log(level: str, message: str, **fields: object) -> None:
-    """Straight to the stream, since `logging` would cost more than a remembered step does."""
-    now = time.time()
-    line = {"time": f"{_second(int(now))}.{int(now % 1 * 1000):03}Z", "level": level}
-    sys.stderr.write(json.dumps(line | {"message": message} | fields) + "\n")
+    """Write one line to standard error. No argument may hold anything that a client sent."""
+    time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    line = {"time": time, "level": level, "message": message, **fields}
+    sys.stderr.write(json.dumps(line) + "\n")
 
 
 def trace_of(error: BaseException) -> dict[str, object]:
-    """Its type and where it arose. Its message may quote a patient's values, so that stays out."""
+    """The error's type and stack, without its message, which may quote a patient's values."""
     frames = traceback.extract_tb(error.__traceback__)
     return {
         "error": type(error).__name__,
@@ -27,7 +26,7 @@ def trace_of(error: BaseException) -> dict[str, object]:
 
 
 def capture_libraries() -> None:
-    """Send the logs and warnings of other libraries through the same door."""
+    """Write other libraries' logs and warnings as JSON lines too, with their text left out."""
     logging.basicConfig(handlers=[_Handler()], level=logging.WARNING, force=True)
     logging.getLogger("uvicorn.error").setLevel(logging.INFO)
     warnings.showwarning = _show_warning
@@ -38,7 +37,8 @@ class _Handler(logging.Handler):
         error = record.exc_info[1] if record.exc_info else None
         if record.name.startswith("uvicorn"):
             message = record.getMessage().strip()
-        else:  # An estimator's library, or asyncio, may show the values that it was working on.
+        else:
+            # Only uvicorn's text is kept. Another library may quote the values it was working on.
             message = f"{record.name} logged something at {record.pathname}:{record.lineno}"
         log(record.levelname.lower(), message, **(trace_of(error) if error else {}))
 
@@ -47,8 +47,3 @@ def _show_warning(
     message: Any, category: type, filename: str, lineno: int, *_: Any, **__: Any
 ) -> None:
     log("warning", f"{category.__name__} at {filename}:{lineno}")
-
-
-@lru_cache(maxsize=1)
-def _second(since_epoch: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(since_epoch))

@@ -10,7 +10,7 @@ import psutil
 
 from nextbest.model.model import Model
 
-_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 600)
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 600)
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -19,7 +19,7 @@ class Metrics:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
-        # The library reads this as it is imported.
+        # prometheus_client reads this variable when it is first imported, so the import follows.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
         from prometheus_client import Counter, Gauge, Histogram
 
@@ -29,7 +29,7 @@ class Metrics:
         by = ["route", "model", "solver"]
         requests = Counter("nextbest_requests", "Requests.", [*by, "status"], registry=None)
         seconds = Histogram(
-            "nextbest_request_seconds", "Time to answer.", by, buckets=_SECONDS, registry=None
+            "nextbest_request_seconds", "Time to answer.", by, buckets=_BUCKETS, registry=None
         )
         self._folder = folder
         self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
@@ -38,11 +38,14 @@ class Metrics:
         self.queue_depth = gauge("nextbest_queue_depth", "Requests that wait their turn.", "lane")
         self.refused = gauge("nextbest_models_refused", "Folders whose model is not served.")
 
-    def count(self, route: str, model: str, solver: str, status: int, seconds: float) -> None:
+    def record_request(
+        self, route: str, model: str, solver: str, status: int, seconds: float
+    ) -> None:
         self._requests(route, model, solver, status).inc()
         self._seconds(route, model, solver).observe(seconds)
 
-    def serving(self, models: Iterable[Model]) -> None:
+    def record_served(self, models: Iterable[Model]) -> None:
+        """Set this worker's gauge to 1 for each of these models, and to 0 for any it dropped."""
         earlier, self._served = self._served, {(model.name, model.version) for model in models}
         for labels in earlier | self._served:
             self._loaded.labels(*labels).set(labels in self._served)
@@ -50,7 +53,7 @@ class Metrics:
     def report(self) -> bytes:
         from prometheus_client import CollectorRegistry, generate_latest, multiprocess
 
-        # A worker that was killed had no time to take back its gauges.
+        # A worker that was killed leaves its file of gauges behind, named for its process id.
         for path in self._folder.glob("gauge_live*.db"):
             if not psutil.pid_exists(int(path.stem.rpartition("_")[2])):
                 path.unlink(missing_ok=True)

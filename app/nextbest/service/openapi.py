@@ -1,118 +1,93 @@
-"""The parts of the OpenAPI document that FastAPI cannot infer: the questions, examples and keys."""
+"""Adds to FastAPI's OpenAPI schema what it cannot infer: error types, API keys and examples."""
 
 import json
 from typing import Any
 
 from fastapi import FastAPI
-from pydantic import BaseModel
-from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from nextbest.model.description import ModelInfo
-from nextbest.service.guard import is_open
-from nextbest.service.problems import MEDIA_TYPE, Problem
-from nextbest.service.questions import QUESTIONS, Question
-from nextbest.service.registry import Catalogue, LiveCatalogue
+from nextbest.service import problems
+from nextbest.service.middleware import is_public
+from nextbest.service.registry import ModelRegistry, ServedModels
 from nextbest.system import shipped
 
-_REFERENCE = "#/components/schemas/{model}"
-_REFUSALS = {
-    "400": "The body is not a JSON object, or is nested too deeply.",
-    "401": "The API key is missing or wrong.",
-    "404": "No such model.",
-    "408": "The body came too slowly.",
-    "409": "The model is no longer the version that the request pins.",
-    "413": "The body is too large.",
-    "422": "Some fields are wrong; `errors` lists them all.",
-    "503": "The service cannot answer now; see Retry-After.",
-}
+_Json = dict[str, Any]
 
 
-def document_questions(app: FastAPI, models: LiveCatalogue, is_guarded: bool) -> None:
+def extend_openapi(app: FastAPI, registry: ModelRegistry, has_api_keys: bool) -> None:
     document = app.openapi()
-    kinds: list[tuple[type[BaseModel], JsonSchemaMode]] = [(Problem, "serialization")]
-    for question in QUESTIONS.values():
-        kinds += [(question.request, "validation"), (question.reply, "serialization")]
-    _, found = models_json_schema(kinds, ref_template=_REFERENCE)
-    schemas = document["components"]["schemas"]
-    schemas.update(found["$defs"])
-    for unused in ("HTTPValidationError", "ValidationError"):
-        schemas.pop(unused, None)
-    posts = {path: {"post": _operation(question)} for path, question in QUESTIONS.items()}
-    paths = document["paths"] = posts | document["paths"]
-    paths["/models/{name}"]["get"]["responses"].pop("422", None)
-    paths["/models/{name}"]["get"]["responses"]["404"] = _refusal("404")
-    paths["/health/ready"]["get"]["responses"]["503"] = _refusal("503")
-    if is_guarded:
+    _describe_errors_as_problems(document)
+    if has_api_keys:
         _require_keys(document)
 
-    def with_todays_examples() -> dict[str, Any]:
-        for path, item in posts.items():
-            content = item["post"]["requestBody"]["content"]["application/json"]
-            content["examples"] = _examples(path, models.catalogue, is_guarded)
+    def with_current_examples() -> _Json:
+        """The served models can change, so the examples are chosen anew each time."""
+        for path, item in document["paths"].items():
+            if "post" in item:
+                content = item["post"]["requestBody"]["content"]["application/json"]
+                content["examples"] = _examples(path, registry.current, has_api_keys)
         return document
 
-    app.openapi = with_todays_examples  # type: ignore[method-assign]
+    app.openapi = with_current_examples  # type: ignore[method-assign]
 
 
-def _operation(question: Question) -> dict[str, Any]:
-    def as_json(kind: type[BaseModel]) -> dict[str, Any]:
-        return {"content": {"application/json": {"schema": _reference(kind)}}}
+def _describe_errors_as_problems(document: _Json) -> None:
+    # FastAPI documents its own 422 for any route with a parameter, but every name is valid here.
+    del document["paths"]["/models/{name}"]["get"]["responses"]["422"]
+    for unused in ("HTTPValidationError", "ValidationError"):
+        del document["components"]["schemas"][unused]
+    # It also gives a route's errors the media type of its successful reply.
+    for item in document["paths"].values():
+        for operation in item.values():
+            for status in operation["responses"].keys() - {"200"}:
+                operation["responses"][status] = _problem_response(int(status))
 
+
+def _require_keys(document: _Json) -> None:
+    """Keys are checked by middleware, which FastAPI's schema knows nothing about."""
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    for path, item in document["paths"].items():
+        for operation in () if is_public(path) else item.values():
+            operation["security"] = [{"key": []}]
+            operation["responses"]["401"] = _problem_response(401)
+
+
+def _problem_response(status: int) -> _Json:
     return {
-        "operationId": question.method,
-        "tags": ["Diagnose" if question.route == "diagnose" else "Recommend"],
-        "summary": question.meaning,
-        "requestBody": {"required": True} | as_json(question.request),
-        "responses": {"200": {"description": "The answer."} | as_json(question.reply)}
-        | {status: _refusal(status) for status in _REFUSALS},
+        "description": problems.MEANINGS[status],
+        "content": {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
     }
 
 
-def _require_keys(document: dict[str, Any]) -> None:
-    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    for path, item in document["paths"].items():
-        for operation in () if is_open(path) else item.values():
-            operation["security"] = [{"key": []}]
-            operation["responses"]["401"] = _refusal("401")
+def _examples(path: str, served: ServedModels, has_api_keys: bool) -> _Json:
+    """The shipped examples for a bundled model, and a typical person for any other model.
 
-
-def _examples(path: str, catalogue: Catalogue, is_guarded: bool) -> dict[str, Any]:
-    """The shipped examples where a bundled model is served, and a typical person for any other.
-
-    The schema needs no key, so with keys it tells nothing of the operator's own models.
+    Anyone may read the schema. So when the service has keys, the operator's own models are left
+    out of it.
     """
     files = sorted(shipped("openapi_examples").glob(f"{path.strip('/')}/*.json"))
     written = {file.stem: json.loads(file.read_bytes()) for file in files}
-    examples: dict[str, Any] = {}
-    for name, info in catalogue.descriptions.items():
-        if QUESTIONS[path].route in info.routes:
+    route = path.split("/")[1]  # A model that serves /recommend also serves the paths below it.
+    examples: _Json = {}
+    for name, info in served.descriptions.items():
+        if route in info.routes:
             fitting = {key: e for key, e in written.items() if _fits(e["value"], info)}
-            own = {"summary": info.title, "value": {"model": name} | _own_example(path, info)}
-            examples |= fitting if fitting or is_guarded else {name: own}
+            typical = {"summary": info.title, "value": {"model": name} | _typical_body(path, info)}
+            examples |= fitting if fitting or has_api_keys else {name: typical}
     return examples
 
 
-def _fits(body: dict[str, Any], info: ModelInfo) -> bool:
+def _fits(body: _Json, info: ModelInfo) -> bool:
+    """Whether the example is for this model, and not for another that has the same name."""
     person = body.get("instance") or body.get("observed") or body.get("instances", [{}])[0]
     known = {*info.example, *body.get("identifiers", [])}
     return bool(body["model"] == info.name and person.keys() <= known)
 
 
-def _own_example(path: str, info: ModelInfo) -> dict[str, Any]:
-    bodies: dict[str, dict[str, Any]] = {
+def _typical_body(path: str, info: ModelInfo) -> _Json:
+    bodies: dict[str, _Json] = {
         "/diagnose": {"observed": {}},
         "/recommend/batch": {"instances": [info.example]},
         "/recommend/frontier": {"instance": info.example, "budgets": [0.5, 1, 2, 4]},
     }
     return bodies.get(path, {"instance": info.example})
-
-
-def _reference(kind: type[BaseModel]) -> dict[str, str]:
-    return {"$ref": _REFERENCE.format(model=kind.__name__)}
-
-
-def _refusal(status: str) -> dict[str, Any]:
-    return {
-        "description": _REFUSALS[status],
-        "content": {MEDIA_TYPE: {"schema": _reference(Problem)}},
-    }

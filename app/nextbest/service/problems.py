@@ -1,8 +1,9 @@
-"""Errors as RFC 9457 problem details."""
+"""Turns errors into replies, in the "problem details" format of RFC 9457."""
 
 import json
 from collections.abc import Mapping, Sequence
-from http.client import responses
+from http.client import responses as status_phrases
+from typing import Any
 
 from fastapi import Request, Response
 from pydantic import BaseModel
@@ -11,7 +12,20 @@ from starlette.exceptions import HTTPException
 from nextbest.errors import Fault, ModelChangedError, RequestError, UnknownModelError
 
 MEDIA_TYPE = "application/problem+json"
-REFUSALS = (RequestError, UnknownModelError, ModelChangedError, HTTPException)
+EXPECTED_ERRORS = (RequestError, UnknownModelError, ModelChangedError, HTTPException)
+CLIENT_CLOSED_REQUEST = 499
+"""nginx's status for a client that left before its reply. Only the log and the metrics see it."""
+
+MEANINGS = {
+    400: "The body is not a JSON object, or is nested too deeply.",
+    401: "The API key is missing or wrong.",
+    404: "No such model.",
+    408: "The body came too slowly.",
+    409: "The model is no longer the version that the request pins.",
+    413: "The body is too large.",
+    422: "Some fields are wrong; `errors` lists them all.",
+    503: "The service cannot answer now; see Retry-After.",
+}
 _FAULTS_IN_DETAIL = 3
 
 
@@ -23,30 +37,36 @@ class Problem(BaseModel):
     errors: list[Fault]
 
 
+def responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """Documents these statuses in the OpenAPI schema, as a route's `responses` argument."""
+    return {status: {"model": Problem, "description": MEANINGS[status]} for status in statuses}
+
+
 def problem(
     status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
 ) -> Response:
     body = Problem(
-        title=responses.get(status, ""), status=status, detail=detail, errors=list(faults)
+        title=status_phrases.get(status, ""), status=status, detail=detail, errors=list(faults)
     )
-    # json.dumps escapes the broken text that a user's own keys may bring into a pointer.
+    # A pointer may quote a key with a lone surrogate. json.dumps escapes it; pydantic would raise.
     return Response(json.dumps(body.model_dump()), status, headers, MEDIA_TYPE)
 
 
-async def refusal(request: Request, error: Exception) -> Response:
-    """For any of REFUSALS."""
+async def expected_error(request: Request, error: Exception) -> Response:
+    """The reply to any of EXPECTED_ERRORS."""
     if isinstance(error, RequestError):
         detail = str(RequestError(error.faults[:_FAULTS_IN_DETAIL]))
         if (more := len(error.faults) - _FAULTS_IN_DETAIL) > 0:
             detail += f"; and {more} more, listed in errors"
         return problem(422, detail, error.faults)
     if isinstance(error, UnknownModelError):
-        return problem(404, str(error), [Fault("/model", str(error))] * (request.method == "POST"))
+        faults = [Fault("/model", str(error))] if request.method == "POST" else []
+        return problem(404, str(error), faults)
     if isinstance(error, HTTPException):
-        faults = [Fault("", error.detail)] * (error.status_code == 400)
+        faults = [Fault("", error.detail)] if error.status_code == 400 else []
         return problem(error.status_code, error.detail, faults, error.headers)
     return problem(409, str(error), [Fault("/model_version", str(error))])
 
 
-async def failure(*_: object) -> Response:
+async def internal_error(*_: object) -> Response:
     return problem(500, "the service failed; its log has the cause, under this X-Request-ID")

@@ -1,4 +1,13 @@
-"""The models being served: which one a request means, and reloading them as they change."""
+"""The models being served, and how a changed one replaces the old without a restart.
+
+A model reaches a request in three steps:
+
+1. `ModelWatcher`, in the main process, checks each model in the operator's folder and copies the
+   good ones to a private staging folder.
+2. `ModelRegistry`, in each worker process, memory-maps the staged models. Workers therefore share
+   the arrays, and never meet a model that is damaged or that the operator is overwriting.
+3. `ServedModels` is the registry's current snapshot, in which a request looks up its model.
+"""
 
 import shutil
 import time
@@ -21,8 +30,13 @@ from nextbest.model.model import Model, load, load_mapped
 from nextbest.model.warmup import warm_up
 from nextbest.storage.folder import MANIFEST, stamp
 
+GRACE_SECONDS = 30.0
+"""How long a model is served after its folder has gone, so that replacing it leaves no gap."""
 
-class Catalogue:
+
+class ServedModels:
+    """An unchanging set of models, with the rules by which a request chooses one."""
+
     def __init__(self, models: Iterable[Model]) -> None:
         self._models = {model.name: model for model in models}
         self.descriptions = {name: model.describe() for name, model in self._models.items()}
@@ -44,6 +58,10 @@ class Catalogue:
         return self._models[name]
 
     def for_request(self, route: Route, name: object) -> Model:
+        """The model that is named, or else the route's default, or else its only model.
+
+        `name` is not validated yet. If it has the wrong type, the model will report that.
+        """
         if isinstance(name, str):
             return self.named(name)
         serving = self._serving[route]
@@ -56,116 +74,113 @@ class Catalogue:
         return self._models[chosen[0]]
 
 
-def check_defaults(infos: Sequence[ModelInfo]) -> None:
-    for route in ("recommend", "diagnose"):
-        if len(defaults := _defaults(infos, route)) > 1:
-            raise ModelFolderError(
-                f"{listed(defaults)} all say default = true under [{route}]; only one may"
-            )
+class ModelRegistry:
+    """A worker's view of the staging folder.
 
+    `current` is replaced as a whole, and only after the new models are warmed up. A request in
+    flight keeps the model that it began with.
+    """
 
-def _defaults(infos: Iterable[ModelInfo], route: str) -> list[str]:
-    return [info.name for info in infos if route in info.default_for]
-
-
-class LiveCatalogue:
-    """A request keeps the model that it began with. A new one is warm before it is swapped in."""
-
-    def __init__(self, copy: Path, announce: Callable[[Catalogue], None]) -> None:
-        self._copy, self._announce = copy, announce
-        self._loaded: dict[Path, tuple[object, Model]] = {}
-        self.catalogue = Catalogue([])
+    def __init__(self, staging: Path, on_change: Callable[[ServedModels], None]) -> None:
+        self._staging, self._on_change = staging, on_change
+        self._loaded: dict[Path, tuple[object, Model]] = {}  # Each folder's stamp and model.
+        self.current = ServedModels([])
         self._load()
 
     def refresh(self) -> None:
-        # The mirror may be halfway through its next change. The next look will find it whole.
+        # The watcher may be halfway through writing a model. The next refresh will find it whole.
         with suppress(OSError, ModelFolderError):
             self._load()
 
     def _load(self) -> None:
         loaded = {}
-        for manifest in sorted(self._copy.glob(f"*/{MANIFEST}")):
+        for manifest in sorted(self._staging.glob(f"*/{MANIFEST}")):
             place, now = manifest.parent, stamp(manifest.parent)
             if place in self._loaded and self._loaded[place][0] == now:
                 loaded[place] = self._loaded[place]
             else:
-                loaded[place] = now, load_mapped(place)
-                warm_up(loaded[place][1])
+                model = load_mapped(place)
+                warm_up(model)
+                loaded[place] = now, model
         if loaded != self._loaded:
-            self.catalogue = Catalogue(model for _, model in loaded.values())
+            self.current = ServedModels(model for _, model in loaded.values())
             self._loaded = loaded
-            self._announce(self.catalogue)
+            self._on_change(self.current)
 
 
-GRACE_SECONDS = 30.0
-"""A model outlives its folder by this long, so that deleting and copying leaves no gap."""
+class ModelWatcher:
+    """Keeps the staging folder in step with the good models in the operator's folder, `source`.
 
+    At start-up, any bad model raises an error. Later it is logged and listed in `refused`, with the
+    reason, and its earlier version stays in service.
+    """
 
-class Mirror:
-    """Any fault at the start raises. Later ones are logged, and the earlier model stays."""
-
-    def __init__(self, home: Path, copy: Path, log: Callable[..., None]) -> None:
-        self._home, self._copy, self._log = home, copy, log
+    def __init__(self, source: Path, staging: Path, log: Callable[..., None]) -> None:
+        self._source, self._staging, self._log = source, staging, log
         self._served: dict[Path, ModelInfo] = {}
         self._missing_since: dict[Path, float] = {}
-        self._stamps = self._look()
-        self.refused = self._take(list(self._stamps))
+        self._stamps = self._scan()
+        self.refused = self._load_and_stage(list(self._stamps))
         if self.refused:
             raise ModelFolderError("\n".join(self.refused.values()))
         if not self._served:
-            is_model = (home / MANIFEST).exists()
+            is_model = (source / MANIFEST).exists()
             remedy = "name the folder above it" if is_model else "`nextbest train` makes one"
-            raise ModelFolderError(f"no subfolder of {home} holds a trained model; {remedy}")
+            raise ModelFolderError(f"no subfolder of {source} holds a trained model; {remedy}")
 
     def refresh(self) -> None:
-        if not any(self._home.glob("*")):  # A lost mount withdraws nothing.
+        # An empty or missing folder is most likely a lost mount, so every model stays in service.
+        if not any(self._source.glob("*")):
             return
-        earlier, self._stamps = self._stamps, self._look()
+        earlier, self._stamps = self._stamps, self._scan()
         has_withdrawn = self._withdraw_missing()
         if self._stamps == earlier and not has_withdrawn:
             return
-        # What was refused may fit, now that the models around it have changed.
+        # Refused models are tried again, since the model that one clashed with may have changed.
         changed = [
             p for p, now in self._stamps.items() if now != earlier.get(p) or p in self.refused
         ]
-        known, self.refused = self.refused, self._take(changed)
+        already_logged, self.refused = self.refused, self._load_and_stage(changed)
         for place, reason in self.refused.items():
-            if known.get(place) != reason:
+            if already_logged.get(place) != reason:
                 kept = self._served[place].model_version if place in self._served else None
                 self._log("error", "model refused", reason=reason, still_serving=kept)
 
-    def _look(self) -> dict[Path, object]:
+    def _scan(self) -> dict[Path, object]:
+        """A stamp for each model's folder, which changes whenever one of its files does."""
         stamps: dict[Path, object] = {}
-        for place in sorted(self._home.glob("[!.]*")):
+        for place in sorted(self._source.glob("[!.]*")):
             try:
                 if place in self._served or (place / MANIFEST).exists():
                     stamps[place] = stamp(place)
             except PermissionError:
                 if place.name != "lost+found":
-                    stamps[place] = "unreadable"  # Loading it will say so.
+                    stamps[place] = "unreadable"  # Loading it will fail, and report the reason.
             except OSError:
                 continue
         return stamps
 
-    def _take(self, places: list[Path]) -> dict[Path, str]:
-        """Returns the reason for each that is refused."""
+    def _load_and_stage(self, places: list[Path]) -> dict[Path, str]:
+        """Stage the models in these folders, and return the reason for each that is refused."""
         refused, models = {}, {}
         for place in places:
             try:
                 models[place] = load(place)
             except ModelFolderError as error:
                 refused[place] = str(error)
-        # Together if they can be, since two may have swapped their folders, or `default`.
-        if self._serve(models) is not None:
+        # Try them together first. Two models that swapped their folders, or their `default`, would
+        # each clash with the other's old version.
+        if self._stage(models) is not None:
             for place, model in models.items():
-                if (reason := self._serve({place: model})) is not None:
+                if (reason := self._stage({place: model})) is not None:
                     refused[place] = reason
         return refused
 
-    def _serve(self, models: dict[Path, Model]) -> str | None:
-        """Returns why these do not fit among the others, if they do not."""
+    def _stage(self, models: dict[Path, Model]) -> str | None:
+        """Copy these models to the staging folder, or return the reason why they are refused."""
         names = {model.name for model in models.values()}
-        # A missing folder's model may have come back in another.
+        # If a model's folder has gone and its name turns up in another, it was moved and is no
+        # duplicate.
         served = {p: i for p, i in self._served.items() if p in self._stamps or i.name not in names}
         served |= {place: model.describe() for place, model in models.items()}
         try:
@@ -176,9 +191,9 @@ class Mirror:
         versions = {info.name: info.model_version for info in self._served.values()}
         for model in models.values():
             if versions.get(model.name) != model.version:
-                warm_up(model)  # Here, so that the workers find the kernels compiled.
+                warm_up(model)  # This fills Numba's cache, so that no worker has to compile.
                 try:
-                    model.save(self._copy / model.name)
+                    model.save(self._staging / model.name)
                 except ModelFolderError as error:
                     return str(error)
                 self._log("info", "model loaded", model=model.name, model_version=model.version)
@@ -186,6 +201,7 @@ class Mirror:
         return None
 
     def _withdraw_missing(self) -> bool:
+        """Withdraw the models whose grace period is over, and return whether there were any."""
         now, missing = time.monotonic(), self._served.keys() - self._stamps.keys()
         self._missing_since = {place: self._missing_since.get(place, now) for place in missing}
         overdue = [p for p, since in self._missing_since.items() if now - since >= GRACE_SECONDS]
@@ -196,7 +212,7 @@ class Mirror:
         gone = {i.name for i in self._served.values()} - {i.name for i in served.values()}
         self._served = served
         for name in gone:
-            shutil.rmtree(self._copy / name, ignore_errors=True)
+            shutil.rmtree(self._staging / name, ignore_errors=True)
             self._log("warning", "model withdrawn", model=name)
 
 
@@ -208,3 +224,15 @@ def _check_names(served: dict[Path, ModelInfo]) -> None:
                 f"{places[info.name]} and {place} both hold a model named {quoted(info.name)}; "
                 "remove or rename one of these duplicates"
             )
+
+
+def check_defaults(infos: Sequence[ModelInfo]) -> None:
+    for route in ("recommend", "diagnose"):
+        if len(defaults := _defaults(infos, route)) > 1:
+            raise ModelFolderError(
+                f"{listed(defaults)} all say default = true under [{route}]; only one may"
+            )
+
+
+def _defaults(infos: Iterable[ModelInfo], route: str) -> list[str]:
+    return [info.name for info in infos if route in info.default_for]

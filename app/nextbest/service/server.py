@@ -1,68 +1,118 @@
-"""Running the service.
+"""Starts the service: the main process, and the worker processes that answer requests.
 
-The first process watches the operator's folder, and copies each model that passes its checks into
-a private folder. Workers map that copy, so they share its pages and never meet a bad model.
+The main process owns a private temporary folder, which holds the staged models (see `registry`) and
+the files of metrics. With a single worker, one process plays both parts.
 """
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from starlette.types import ASGIApp
+from threadpoolctl import threadpool_limits
+
 from nextbest.diagnose.planning.planner import warm_up_planner
 from nextbest.errors import NextbestError, quoted
 from nextbest.model.bundled import train_bundled
-from nextbest.service import logs, processes, worker
+from nextbest.service import logs, uvicorn_runner
+from nextbest.service.app import create_app
 from nextbest.service.metrics import Metrics
-from nextbest.service.registry import Mirror
-from nextbest.service.repeating import Repeating
+from nextbest.service.registry import ModelRegistry, ModelWatcher
 from nextbest.service.settings import Settings
+from nextbest.system import when_orphaned
 
-_A_DAY = 86_400
+_PRIVATE_FOLDER_VARIABLE = "_NEXTBEST_PRIVATE_FOLDER"
+_REGISTRY_POLL_SECONDS = 0.1
+_DAY_SECONDS = 86_400
+# A thread that returns from compiled code may wait this long to get the GIL back. One plan does so
+# about a hundred times, so at Python's default of 5 ms a busy `exact` solver could delay it by a
+# second.
+_GIL_SWITCH_SECONDS = 2e-4
 
 
 def serve(settings: Settings, progress: Callable[[str], None]) -> None:
+    """Run the main process, until a signal stops it."""
     if not (settings.api_keys or settings.allow_anonymous or settings.is_on_loopback):
         raise NextbestError(
             f"{quoted(settings.host)} is not a loopback address, and there are no API keys; set "
             "NEXTBEST_API_KEYS, or NEXTBEST_ALLOW_ANONYMOUS=1 if something else guards the service"
         )
-    processes.exit_cleanly_on_signals()
+    uvicorn_runner.exit_cleanly_on_signals()
     logs.capture_libraries()
-    home = settings.models or _bundled(settings.cache_dir, progress)
+    source = settings.models or _bundled_models(settings.cache_dir, progress)
     with tempfile.TemporaryDirectory(prefix="nextbest-") as folder:
-        # Workers read the settings again, so they must not meet a variable that a flag overrode.
-        os.environ |= {"NEXTBEST_PORT": "", "NEXTBEST_WORKERS": "", worker.PRIVATE_FOLDER: folder}
+        # Workers read the settings again, without the flags. They need neither of these two, and
+        # an invalid value that a flag overrode would stop them.
+        os.environ |= {"NEXTBEST_PORT": "", "NEXTBEST_WORKERS": ""}
+        os.environ[_PRIVATE_FOLDER_VARIABLE] = folder
         metrics = Metrics(Path(folder, "metrics"))
         progress("Preparing the models (the first start also compiles)")
-        mirror = Mirror(home, Path(folder, "models"), logs.log)
+        watcher = ModelWatcher(source, Path(folder, "models"), logs.log)
 
         progress(f"Starting on http://{settings.host}:{settings.port}, with the API at /docs")
 
-        def follow() -> None:
-            mirror.refresh()
-            metrics.refused.set(len(mirror.refused))
+        def reload_models() -> None:
+            watcher.refresh()
+            metrics.refused.set(len(watcher.refused))
 
         with (
-            closing(Repeating(follow, settings.reload_seconds)),
-            closing(Repeating(lambda: _touch_all(Path(folder)), _A_DAY)),
+            closing(_PeriodicTask(reload_models, settings.reload_seconds)),
+            closing(_PeriodicTask(lambda: _touch_all(Path(folder)), _DAY_SECONDS)),
         ):
-            processes.run(settings)
+            uvicorn_runner.run(f"{__name__}:{start_worker.__name__}", settings)
 
 
-def _touch_all(folder: Path) -> None:
-    """Many systems clear old files out of the temporary folder."""
-    for path in [folder, *folder.rglob("*")]:
-        os.utime(path)
+def start_worker() -> ASGIApp:
+    """Set up a worker process and return its application. uvicorn calls this before it listens."""
+    logs.capture_libraries()
+    sys.setswitchinterval(_GIL_SWITCH_SECONDS)
+    folder = Path(os.environ[_PRIVATE_FOLDER_VARIABLE])
+    metrics = Metrics(folder / "metrics")
+    registry = ModelRegistry(folder / "models", on_change=metrics.record_served)
+    threadpool_limits(1)  # Each worker is meant to use one core, so BLAS gets one thread.
+    _PeriodicTask(registry.refresh, _REGISTRY_POLL_SECONDS)
+    # A worker that outlived the main process would look healthy, but never get a new model.
+    when_orphaned(lambda: signal.raise_signal(signal.SIGTERM))
+    return create_app(Settings(), registry, metrics)
 
 
-def _bundled(cache: Path, progress: Callable[[str], None]) -> Path:
+def _bundled_models(cache: Path, progress: Callable[[str], None]) -> Path:
+    """The folder of the bundled models, which are trained on the first start."""
     if cache.exists():
         return train_bundled(cache, progress)
     # Training needs none of the planner's kernels, so another core can compile them meanwhile.
     script = f"from {warm_up_planner.__module__} import {warm_up_planner.__name__} as run; run()"
     with subprocess.Popen([sys.executable, "-c", script]):
         return train_bundled(cache, progress)
+
+
+def _touch_all(folder: Path) -> None:
+    """Keep the files looking new, since many systems delete old files in the temporary folder."""
+    for path in [folder, *folder.rglob("*")]:
+        os.utime(path)
+
+
+class _PeriodicTask(threading.Thread):
+    """Runs a task every so many seconds until it is closed. An interval of 0 turns the task off."""
+
+    def __init__(self, task: Callable[[], None], seconds: float) -> None:
+        super().__init__(daemon=True)
+        self._task, self._seconds, self._closed = task, seconds, threading.Event()
+        self.start()
+
+    def run(self) -> None:
+        while self._seconds and not self._closed.wait(self._seconds):
+            try:
+                self._task()
+            except Exception as error:
+                logs.log("error", "a background task failed", **logs.trace_of(error))
+
+    def close(self) -> None:
+        self._closed.set()
+        self.join()

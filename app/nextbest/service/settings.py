@@ -1,4 +1,4 @@
-"""How the service is configured: flags first, then NEXTBEST_* variables."""
+"""The service's settings. They come from NEXTBEST_* variables, unless a flag overrides one."""
 
 import re
 from ipaddress import ip_address

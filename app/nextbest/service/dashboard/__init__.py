@@ -1,4 +1,4 @@
-"""The page at `/`. Its files are in this folder, and use nothing but the public API."""
+"""Serves the dashboard at `/`. Its files are in this folder, and use only the public API."""
 
 from pathlib import Path
 
@@ -7,13 +7,16 @@ from fastapi.responses import FileResponse
 
 _FOLDER = Path(__file__).parent
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-_POLICY = [
+_CONTENT_SECURITY_POLICY = [
     "default-src 'none'",
     *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "connect")),
     *(f"{directive} 'none'" for directive in ("base-uri", "form-action", "frame-ancestors")),
     "require-trusted-types-for 'script'",
 ]
-_HEADERS = {"Content-Security-Policy": "; ".join(_POLICY), "Referrer-Policy": "no-referrer"}
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_CONTENT_SECURITY_POLICY),
+    "Referrer-Policy": "no-referrer",
+}
 
 
 def add_dashboard(app: FastAPI) -> None:

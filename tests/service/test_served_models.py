@@ -4,16 +4,16 @@ import pytest
 
 import nextbest
 from nextbest.model.bundled import train_bundled
-from nextbest.service.registry import Catalogue, check_defaults
+from nextbest.service.registry import ServedModels, check_defaults
 from tests.cohort import cohort, cohort_spec
 
 
 def test_a_request_may_leave_out_the_only_or_the_default_model(model, cvd, train):
-    assert Catalogue([model, cvd]).for_request("predict", None) is cvd
-    assert Catalogue([model, cvd]).for_request("diagnose", None) is model
+    assert ServedModels([model, cvd]).for_request("predict", None) is cvd
+    assert ServedModels([model, cvd]).for_request("diagnose", None) is model
     other = train(cohort_spec() | {"name": "other"}, cohort(60))
     with pytest.raises(nextbest.RequestError, match="'cohort', 'other'"):
-        Catalogue([model, other]).for_request("recommend", None)
+        ServedModels([model, other]).for_request("recommend", None)
     with pytest.raises(nextbest.ModelFolderError, match="only one may"):
         check_defaults([cvd.describe(), train(cohort_spec(default=True), cohort(60)).describe()])
 

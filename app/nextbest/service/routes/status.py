@@ -7,8 +7,10 @@ from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 
 from nextbest.model.description import ModelInfo, ModelSummary
+from nextbest.service import problems
 from nextbest.service.metrics import MEDIA_TYPE
-from nextbest.service.registry import Catalogue
+from nextbest.service.middleware import labels_of
+from nextbest.service.registry import ServedModels
 
 router = APIRouter()
 
@@ -21,24 +23,24 @@ class Health(BaseModel):
     status: Literal["live", "ready"]
 
 
-def _catalogue(request: Request) -> Catalogue:
-    catalogue: Catalogue = request.app.state.models.catalogue
-    return catalogue
+def _served(request: Request) -> ServedModels:
+    served: ServedModels = request.app.state.registry.current
+    return served
 
 
 @router.get("/models", tags=["Models"])
 async def list_models(request: Request) -> ModelList:
     """The models being served, and the routes that each answers."""
-    return ModelList(models=list(_catalogue(request).descriptions.values()))
+    return ModelList(models=list(_served(request).descriptions.values()))
 
 
-@router.get("/models/{name}", tags=["Models"], response_model=ModelInfo)
+@router.get("/models/{name}", tags=["Models"], responses=problems.responses(404))
 def describe_model(request: Request, name: str) -> ModelInfo:
     """A model's features with every default filled in, its settings and its measured quality."""
-    catalogue = _catalogue(request)
-    model, facts = catalogue.named(name), request.scope["facts"]
-    facts.model, facts.model_version = model.name, model.version
-    return catalogue.descriptions[name]
+    served, labels = _served(request), labels_of(request)
+    model = served.named(name)
+    labels.model, labels.model_version = model.name, model.version
+    return served.descriptions[name]
 
 
 @router.get("/health/live", tags=["Health"])
@@ -47,15 +49,15 @@ async def live() -> Health:
     return Health(status="live")
 
 
-@router.get("/health/ready", tags=["Health"])
+@router.get("/health/ready", tags=["Health"], responses=problems.responses(503))
 async def ready(request: Request) -> Health:
-    """It can answer: a worker listens only once its models are loaded, checked and compiled."""
-    if not _catalogue(request).descriptions:
+    """The service can answer. It listens only once its models are loaded, checked and compiled."""
+    if not _served(request).descriptions:
         raise HTTPException(503, "every model has been withdrawn", {"Retry-After": "10"})
     return Health(status="ready")
 
 
 @router.get("/metrics", tags=["Health"], response_class=PlainTextResponse)
 def metrics(request: Request) -> Response:
-    """For Prometheus, added up over all workers."""
+    """The metrics in Prometheus's format, added up over all worker processes."""
     return Response(request.app.state.metrics.report(), media_type=MEDIA_TYPE)

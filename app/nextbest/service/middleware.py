@@ -1,0 +1,138 @@
+"""What happens around every route: request ids, the access log, metrics and API keys."""
+
+import hmac
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import SecretStr
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from nextbest.service.logs import log, trace_of
+from nextbest.service.metrics import Metrics
+from nextbest.service.problems import internal_error, problem
+
+_UUID = re.compile(rb"[0-9a-fA-F]{8}-?([0-9a-fA-F]{4}-?){3}[0-9a-fA-F]{12}")
+_SECURITY_HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+_SCHEME_AND_HOST = re.compile(r"^https?://[^/]*")
+_PUBLIC_PATHS = {"/", "/health/live", "/health/ready", "/docs", "/openapi.json"}
+_PUBLIC_PREFIXES = ("/static-offline-docs/", "/dashboard/")
+
+
+@dataclass(slots=True)
+class RequestLabels:
+    """What a route adds to its request's log line and metrics. It must never be a client's text."""
+
+    model: str = ""
+    model_version: str = ""
+    solver: str = ""
+
+
+def labels_of(request: Request) -> RequestLabels:
+    labels: RequestLabels = request.scope["labels"]
+    return labels
+
+
+@dataclass(frozen=True)
+class MonitoringMiddleware:
+    """Gives each reply a request id and the security headers, then logs and counts the request.
+
+    It also catches any crash, so that the exception's message never reaches uvicorn's log.
+    """
+
+    app: ASGIApp
+    metrics: Metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        started, request_id, status = time.perf_counter(), _request_id(scope), 0
+        labels = scope["labels"] = RequestLabels()
+        crash: dict[str, object] = {}
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                added = [(b"x-request-id", request_id), *_SECURITY_HEADERS]
+                message["headers"] = [*message["headers"], *added]
+            await send(message)
+
+        try:
+            await self.app(scope, receive, send_with_headers)
+        except Exception as error:
+            crash = trace_of(error)
+            if not status:
+                response = await internal_error()
+                await response(scope, receive, send_with_headers)
+        seconds = time.perf_counter() - started
+        # This is the route's template, such as /models/{name}, and not the path that was sent.
+        route = getattr(scope.get("route"), "path", "other")
+        self.metrics.record_request(route, labels.model, labels.solver, status, seconds)
+        return log(
+            "error" if crash else "info",
+            "request",
+            request_id=request_id.decode(),
+            route=route,
+            status=status,
+            model=labels.model or None,
+            model_version=labels.model_version or None,
+            solver=labels.solver or None,
+            duration_ms=round(1000 * seconds, 2),
+            **crash,
+        )
+
+
+def _request_id(scope: Scope) -> bytes:
+    """Keep the client's id only if it is a UUID. Any other text might identify a patient."""
+    for name, value in scope["headers"]:
+        if name == b"x-request-id" and _UUID.fullmatch(value):
+            return bytes(value)
+    return secrets.token_hex(16).encode()
+
+
+@dataclass(frozen=True)
+class RequestTargetMiddleware:
+    """Handles the two forms of request line that are meant for proxies, which h11 passes on as is.
+
+    CONNECT is refused. A whole URL is reduced to its path, since RFC 9112 has servers accept one.
+    """
+
+    app: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self.app
+        if scope["type"] == "http":
+            scope["path"] = _SCHEME_AND_HOST.sub("", scope["path"]) or "/"
+            if scope["method"] == "CONNECT":
+                app = problem(400, "this service is not a proxy")
+        await app(scope, receive, send)
+
+
+def is_public(path: str) -> bool:
+    """Whether the path needs no API key. A new route needs one unless it is listed here."""
+    return path in _PUBLIC_PATHS or path.startswith(_PUBLIC_PREFIXES)
+
+
+class ApiKeyMiddleware:
+    """Answers 401 unless the path is public or the request carries one of the keys."""
+
+    def __init__(self, app: ASGIApp, keys: Sequence[SecretStr]) -> None:
+        self._app = app
+        self._keys = [key.get_secret_value().encode() for key in keys]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] == "http" and not (is_public(scope["path"]) or self._has_key(scope)):
+            detail = "this needs a valid API key, in the header `Authorization: Bearer KEY`"
+            app = problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
+        await app(scope, receive, send)
+
+    def _has_key(self, scope: Scope) -> bool:
+        scheme, _, sent = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+        # Every key is compared, in constant time, so that timing reveals nothing about them.
+        matches = [hmac.compare_digest(sent.strip(), key) for key in self._keys]
+        return scheme.lower() == b"bearer" and any(matches)

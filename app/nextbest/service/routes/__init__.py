@@ -1,0 +1,1 @@
+"""The API's routes. A new module's router is added to the application in `service.app`."""
