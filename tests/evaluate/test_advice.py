@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -46,5 +47,4 @@ def test_a_report_is_one_file_with_every_part(tmp_path):
     report = (tmp_path / "report.html").read_text()
     for part in ("Risk under lvp_fi", "largest changes", "AUC", "Calibration", "snores"):
         assert part in report
-    assert "src=" not in report
-    assert "href=" not in report
+    assert not re.search(r'src=|href="[^#]|url\([^#]', report)

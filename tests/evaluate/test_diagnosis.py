@@ -7,8 +7,7 @@ import pytest
 from sklearn.metrics import recall_score
 
 import nextbest
-from nextbest.evaluate.baselines import bill
-from nextbest.evaluate.diagnosis import calibration_error
+from nextbest.evaluate.diagnosis import calibration_error, total_price
 from tests.cli.running import run
 from tests.cohort import write_spec
 from tests.diagnose.oracle import random_problem
@@ -63,7 +62,7 @@ def test_labels_that_are_noise_score_no_better_than_chance(tmp_path):
 
 
 def test_all_of_turneys_tests_cost_what_he_says(heart):
-    assert bill(heart._engines.schema, range(13)) == pytest.approx(323.97)
+    assert total_price(heart._engines.schema, range(13)) == pytest.approx(323.97)
 
 
 def test_calibration_error_is_the_weighted_gap_of_each_band():

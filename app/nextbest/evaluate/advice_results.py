@@ -1,4 +1,4 @@
-"""What an evaluation of advice finds, as it is written to JSON."""
+"""What an evaluation of advice finds, as it is written to recommend.json."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from nextbest.storage.manifest import RiskQuality
 
 
 class Band(BaseModel):
-    """A risk over the people: its mean, and its 5th and 95th percentiles."""
+    """The mean of the people's risks, with their 5th and 95th percentiles."""
 
     mean: float
     low: float
@@ -22,6 +22,12 @@ class Band(BaseModel):
 
 
 class BudgetResult(BaseModel):
+    """One solver's plans at one budget, summarised over the people.
+
+    A claimed risk comes from the model that made the plan. A judged risk comes from an independent
+    model, fitted on other held-out rows.
+    """
+
     solver: str
     budget: float
     claimed_before: Band
@@ -30,8 +36,9 @@ class BudgetResult(BaseModel):
     judged_after: Band
     cross_checked_drop: float | None
     coverage: float | None
-    """The share of plans with changes whose interval holds the judged drop."""
+    """Among plans with changes, the share whose cross-checked interval holds the judged drop."""
     changes: float
+    """The mean number of features that a plan changes."""
 
     @property
     def claimed_drop(self) -> float:
@@ -43,6 +50,8 @@ class BudgetResult(BaseModel):
 
 
 class CalibrationBin(BaseModel):
+    """A decile of predicted risk: its mean prediction, and the share who had the outcome."""
+
     predicted: float
     observed: float
 
@@ -55,6 +64,7 @@ class AdviceEvaluation(BaseModel):
     people: int
     results: list[BudgetResult]
     one_person: dict[str, list[float]]
+    """A typical person's change in each feature at each budget, in units of its scale."""
     risk: RiskQuality | None
     calibration: list[CalibrationBin]
     indirect_r_squared: dict[str, float | None]

@@ -1,19 +1,23 @@
-"""Evaluating all that a spec serves."""
+"""Running an evaluation: split the table, measure all that the spec serves, and make the report."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from nextbest.errors import SpecError, TableError
-from nextbest.evaluate import splits
+import numpy as np
+
+from nextbest.errors import SpecError, TableError, quoted
 from nextbest.evaluate.advice import Protocol, evaluate_advice
-from nextbest.evaluate.advice_report import advice_sections
 from nextbest.evaluate.diagnosis import evaluate_diagnosis
-from nextbest.evaluate.diagnosis_report import diagnosis_section
 from nextbest.evaluate.report import Section, Table, page
+from nextbest.evaluate.sections import advice_sections, diagnosis_section
+from nextbest.spec.features import FeatureSpec, complete
 from nextbest.spec.model_toml import Spec
-from nextbest.tables.dataset import read_dataset, read_more_rows
+from nextbest.spec.schema import Schema
+from nextbest.tables.dataset import Dataset, read_dataset, read_more_rows
 
 _FEWEST_HELD_OUT = 10
+_FEWEST_ROWS_PER_FOLD = 10
 
 
 def run(
@@ -26,7 +30,13 @@ def run(
     progress: Callable[[str], None],
     jobs: int,
 ) -> tuple[dict[str, str], list[Table]]:
-    """The files to write, by name, and the main tables."""
+    """Evaluate the spec's [recommend] and [diagnose] tables, whichever it has.
+
+    The spec's paths are relative to `home`. `test` is a table of held-out rows; without it, the
+    spec's own table is split, in half for advice and into `folds` for diagnosis.
+
+    Returns the text of each file to write, by file name, and the tables to print.
+    """
     data = read_dataset(spec, home)
     given = [(data, read_more_rows(spec, test, data))] if test else None
     files: dict[str, str] = {}
@@ -36,26 +46,45 @@ def run(
             raise SpecError(
                 "recommend.estimator may have seen the whole table; name other rows with --test"
             )
-        halves = (given or splits.folds(spec, data, 2))[0]
+        halves = (given or _stratified_splits(spec, data, 2))[0]
         if len(halves[1].rows) < _FEWEST_HELD_OUT or len(set(halves[1].labels)) < len(data.classes):
             raise TableError(
                 f"judging advice needs at least {_FEWEST_HELD_OUT} held-out rows, with every class"
             )
         advice = evaluate_advice(spec, home, halves, protocol, progress, jobs)
-        files["recommend.json"], parts["recommend"] = (
-            advice.model_dump_json(indent=1),
-            advice_sections(advice),
-        )
+        files["recommend.json"] = advice.model_dump_json(indent=1)
+        parts["recommend"] = advice_sections(advice)
     if spec.diagnose:
         diagnosis = evaluate_diagnosis(
-            spec, given or splits.folds(spec, data, folds), error_costs, progress, jobs
+            spec, given or _stratified_splits(spec, data, folds), error_costs, progress, jobs
         )
-        files["diagnose.json"], parts["diagnose"] = (
-            diagnosis.model_dump_json(indent=1),
-            [diagnosis_section(diagnosis)],
-        )
+        files["diagnose.json"] = diagnosis.model_dump_json(indent=1)
+        parts["diagnose"] = [diagnosis_section(diagnosis)]
     files |= {f"{name}.svg": sections[0].svg for name, sections in parts.items()}
     files["report.html"] = page(
         spec.title or spec.name, [s for sections in parts.values() for s in sections]
     )
     return files, [sections[0].table for sections in parts.values() if sections[0].table]
+
+
+def _stratified_splits(spec: Spec, data: Dataset, count: int) -> list[tuple[Dataset, Dataset]]:
+    """The training rows and the held-out rows for each of `count` stratified folds."""
+    if len(data.rows) < _FEWEST_ROWS_PER_FOLD * count:
+        raise TableError(f"{len(data.rows)} rows are too few to split into {count} parts")
+    fold, splits = data.folds(count), []
+    for each in range(count):
+        refitted = replace(data, schema=_schema_from(spec, data.subset(fold != each)))
+        splits.append((refitted.subset(fold != each), refitted.subset(fold == each)))
+    return splits
+
+
+def _schema_from(spec: Spec, training: Dataset) -> Schema:
+    """Derive ranges, steps and medians from `training` alone, so held-out rows cannot leak in."""
+    features = []
+    for feature, column in zip(training.schema, training.rows.T, strict=True):
+        if np.isnan(column).all():
+            raise TableError(f"column {quoted(feature.name)} has too few values to be split")
+        declared = spec.features.get(feature.name) or spec.other_features or feature
+        declared = FeatureSpec.model_validate(declared.model_dump() | {"values": feature.values})
+        features.append(complete(feature.name, declared, column[~np.isnan(column)]))
+    return Schema(features)

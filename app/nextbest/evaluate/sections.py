@@ -1,0 +1,167 @@
+"""The text, tables and charts that a report shows for each kind of evaluation."""
+
+from dataclasses import replace
+
+from nextbest.evaluate.advice_results import AdviceEvaluation, Band, BudgetResult
+from nextbest.evaluate.diagnosis import DiagnosisEvaluation, Point
+from nextbest.evaluate.report import Chart, Section, Series, Table, figure
+
+_FEATURES_DRAWN = 8
+_METHOD_NAMES = {
+    "auto": "auto",
+    "ifco": "ifco",
+    "tree": "decision tree",
+    "forest": "forest, all tests",
+}
+_COST_AXES = {"tests": "Mean tests", "spent": "Mean money spent"}
+
+
+def advice_sections(evaluation: AdviceEvaluation) -> list[Section]:
+    """The first section holds the main table, and the paper's Figures 1 to 4."""
+    sections = [_advice_section(evaluation), _risk_model_section(evaluation)]
+    if scores := evaluation.indirect_r_squared:
+        rows = [[name, "" if score is None else f"{score:.3f}"] for name, score in scores.items()]
+        text = (
+            "The share of each one's variance that the kernel regression explains in held-out rows."
+        )
+        sections.append(Section("Indirect features", text, Table(["Feature", "R²"], rows)))
+    return sections
+
+
+def _advice_section(evaluation: AdviceEvaluation) -> Section:
+    curves: dict[str, list[BudgetResult]] = {}
+    for result in evaluation.results:
+        curves.setdefault(result.solver, []).append(result)
+    charts = [
+        Chart(
+            f"Risk under {solver}",
+            "Budget",
+            "Risk",
+            [_risk_series("claimed", curve), _risk_series("judged", curve)],
+        )
+        for solver, curve in curves.items()
+    ]
+    if len(curves) > 1:
+        means = [
+            replace(_risk_series("judged", curve), name=solver, band=None)
+            for solver, curve in curves.items()
+        ]
+        charts.insert(0, Chart("Judged risk", "Budget", "Mean risk", means))
+    charts.insert(1, _one_person_chart(evaluation, *next(iter(curves.items()))))
+    header = [
+        "Solver",
+        "Budget",
+        "Claimed drop",
+        "Judged drop",
+        "Cross-checked drop",
+        "Interval covers",
+        "Changes",
+    ]
+    return Section(
+        "Advice",
+        f"{evaluation.people} people whom training never saw, in {evaluation.indirect} mode. "
+        "Claimed is the model's own figure. Judged is that of a forest and a kernel regression "
+        "fitted on other held-out rows. Lines are means, bands run from the 5th to the 95th "
+        "percentile, and drops are in points.",
+        Table(header, [_budget_row(result) for result in evaluation.results]),
+        figure(charts),
+    )
+
+
+def _one_person_chart(
+    evaluation: AdviceEvaluation, solver: str, curve: list[BudgetResult]
+) -> Chart:
+    largest = sorted(evaluation.one_person.items(), key=lambda item: -max(map(abs, item[1])))
+    moves = [
+        Series(name, [0, *(r.budget for r in curve)], [0, *sizes])
+        for name, sizes in largest[:_FEATURES_DRAWN]
+    ]
+    title = f"One person's largest changes under {solver}"
+    return Chart(title, "Budget", "Change, in scales", moves, percent=False)
+
+
+def _risk_series(kind: str, curve: list[BudgetResult]) -> Series:
+    """The "claimed" or "judged" risk against budget, starting from the risk with no change."""
+    bands: list[Band] = [
+        getattr(curve[0], f"{kind}_before"),
+        *(getattr(r, f"{kind}_after") for r in curve),
+    ]
+    limits = [band.low for band in bands], [band.high for band in bands]
+    return Series(kind, [0, *(r.budget for r in curve)], [band.mean for band in bands], limits)
+
+
+def _budget_row(result: BudgetResult) -> list[str]:
+    drops = (result.claimed_drop, result.judged_drop, result.cross_checked_drop)
+    return [
+        result.solver,
+        f"{result.budget:.3g}",
+        *("" if drop is None else f"{100 * drop:.2f}" for drop in drops),
+        "" if result.coverage is None else f"{result.coverage:.0%}",
+        f"{result.changes:.1f}",
+    ]
+
+
+def _risk_model_section(evaluation: AdviceEvaluation) -> Section:
+    predicted = [decile.predicted for decile in evaluation.calibration]
+    observed = Series(
+        "by tenth of predicted risk", predicted, [d.observed for d in evaluation.calibration]
+    )
+    ideal = Series("perfect", [0, predicted[-1]], [0, predicted[-1]], dashed=True)
+    text = f"Fit on {evaluation.training_rows:,} rows, tested on {evaluation.held_out_rows:,}."
+    if risk := evaluation.risk:
+        text += (
+            f" AUC {risk.auc:.3f}. Brier score {risk.brier:.4f}, where always predicting the base "
+            f"rate scores {risk.brier_of_base_rate:.4f}."
+        )
+    chart = Chart("Calibration", "Predicted risk", "Share with the outcome", [observed, ideal])
+    return Section("The risk model", text, svg=figure([chart]))
+
+
+def diagnosis_section(evaluation: DiagnosisEvaluation) -> Section:
+    classes = list(evaluation.points[0].recall)
+    header = ["Method", "Accuracy", "Tests", "Spent", "Calibration error"]
+    rows = [
+        [
+            _method_name(point),
+            *(f"{point.accuracy:.1%}", f"{point.tests:.2f}", f"{point.spent:,.2f}"),
+            f"{point.calibration_error:.3f}",
+            *("" if recall is None else f"{recall:.1%}" for recall in point.recall.values()),
+        ]
+        for point in evaluation.points
+    ]
+    charts = [
+        _diagnosis_chart(evaluation, klass, axis)
+        for klass in (None, *classes)
+        for axis in _COST_AXES
+    ]
+    return Section(
+        "Diagnosis",
+        f"{evaluation.rows:,} rows that training never saw. The policies are swept over the error "
+        "cost, and the tree over its depth. The forest does every test.",
+        Table(header + [f"Recall: {name}" for name in classes], rows),
+        figure(charts),
+    )
+
+
+def _method_name(point: Point) -> str:
+    if point.error_cost is not None:
+        return f"{point.method}, error cost {point.error_cost:g}"
+    return _METHOD_NAMES[point.method] if point.depth is None else f"tree, depth {point.depth}"
+
+
+def _diagnosis_chart(evaluation: DiagnosisEvaluation, klass: str | None, axis: str) -> Chart:
+    """Plot the recall of `klass`, or accuracy if that is None, against tests or money spent."""
+    widest = max(getattr(p, axis) for p in evaluation.points if p.method != "forest")
+    series = []
+    for method, name in _METHOD_NAMES.items():
+        scores = [(p, p.accuracy if klass is None else p.recall[klass]) for p in evaluation.points]
+        x = [getattr(p, axis) for p, score in scores if p.method == method and score is not None]
+        y = [score for p, score in scores if p.method == method and score is not None]
+        if method == "forest" and x:
+            # The forest does every test, so a point at its own x would squash the other curves.
+            # It is drawn as a horizontal line, with its x in the legend.
+            series.append(Series(f"{name} ({x[0]:,.6g})", [0, widest], y * 2, dashed=True))
+        else:
+            series.append(Series(name, x, y))
+    title = "Accuracy" if klass is None else f"Recall of {klass}"
+    return Chart(title, _COST_AXES[axis], "Accuracy" if klass is None else "Recall", series)
