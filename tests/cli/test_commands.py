@@ -1,8 +1,24 @@
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
 import pytest
 
 import nextbest
 from tests.cli.running import run
 from tests.cohort import cohort, cohort_spec, write_spec
+
+
+def test_the_version_is_the_projects(tmp_path):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    result = run(tmp_path, "--version")
+    assert (result.returncode, result.stdout) == (0, f"nextbest {project['version']}\n")
+
+
+def test_matplotlib_is_not_imported_at_start_up():
+    script = "import sys, nextbest.cli; assert 'matplotlib' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_train_shows_progress_and_writes_to_trained_by_default(tmp_path):

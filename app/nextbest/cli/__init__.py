@@ -1,16 +1,14 @@
 """The `nextbest` command."""
 
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
+from nextbest.cli.commands import diagnose, evaluate, init, recommend, train
 from nextbest.cli.console import say
-from nextbest.cli.diagnose import diagnose
-from nextbest.cli.evaluate import evaluate
-from nextbest.cli.init import init
-from nextbest.cli.recommend import recommend
 from nextbest.cli.serve import serve
-from nextbest.cli.train import train
 from nextbest.errors import NextbestError
 
 app = typer.Typer(
@@ -22,6 +20,24 @@ app = typer.Typer(
 )
 for command in (init, train, evaluate, serve, recommend, diagnose):
     app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"nextbest {metadata.version('nextbest')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Show the version and exit.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """Declare the options that come before any command."""
 
 
 def main() -> None:

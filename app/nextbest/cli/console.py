@@ -1,4 +1,4 @@
-"""Talking to the person at the terminal: results on standard output, the rest on standard error."""
+"""Terminal output. Results go to standard output; progress and errors go to standard error."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from rich.table import Table
 
 
 def _console(stderr: bool) -> Console:
-    # Users' text stays text: no markup, and no line breaks put into paths.
+    # Labels and paths come from users, so Rich must not read markup in them or wrap them.
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -18,33 +18,38 @@ _results, _remarks = _console(stderr=False), _console(stderr=True)
 
 
 def say(line: str, style: str | None = None) -> None:
-    _remarks.print(_harmless(line), style=style)
+    """Print a remark on standard error."""
+    _remarks.print(_escaped(line), style=style)
 
 
 def show(line: str, style: str | None = None) -> None:
-    _results.print(_harmless(line), style=style)
+    """Print a result on standard output."""
+    _results.print(_escaped(line), style=style)
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, name in enumerate(header):
-        table.add_column(_harmless(name), justify="right" if position else "left")
+        table.add_column(_escaped(name), justify="right" if position else "left")
     for row in rows:
-        table.add_row(*map(_harmless, row))
-    # Wide enough that no figure is ever cut short.
+        table.add_row(*map(_escaped, row))
+    # Rich truncates cells to fit the terminal, so claim a width at which no number is cut short.
     Console(markup=False, highlight=False, emoji=False, width=10_000).print(table)
 
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[str], None]]:
-    """Prints each stage as it starts, above a spinner if this is a terminal."""
+    """Yield a function that prints each stage as it starts, above a spinner in a terminal."""
     with _remarks.status("Working"):
         yield say
 
 
 @contextmanager
 def counting_rows() -> Iterator[Callable[[int, int], None]]:
-    """A bar in a terminal, and elsewhere a line for each twentieth of the rows."""
+    """Yield a function that is told the rows done and the total.
+
+    It draws a progress bar in a terminal. Elsewhere it prints a line for every 5% of the rows.
+    """
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=_remarks, disable=not _remarks.is_terminal) as bar:
         task, shown = bar.add_task("", total=None), -1
@@ -59,6 +64,6 @@ def counting_rows() -> Iterator[Callable[[int, int], None]]:
         yield advance
 
 
-def _harmless(text: str) -> str:
-    """A label must not be able to steer the terminal."""
+def _escaped(text: str) -> str:
+    """Spell out the escape character, so that a label cannot send commands to the terminal."""
     return text.replace("\x1b", "\\x1b")

@@ -1,12 +1,9 @@
-"""nextbest diagnose"""
+"""The interview that `nextbest diagnose` holds in the terminal."""
 
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 import nextbest
 from nextbest.cli.console import say, show
-from nextbest.cli.models import open_model
 from nextbest.diagnose.explain import in_words
 from nextbest.diagnose.messages import Question, Step
 from nextbest.errors import RequestError
@@ -17,16 +14,9 @@ _HELP = (
 _CLASSES_SHOWN = 3
 
 
-def diagnose(
-    model: Annotated[
-        str, typer.Argument(help="A trained model's folder, or a bundled name: heart.")
-    ],
-    policy: Annotated[str, typer.Option(help="auto or ifco.")] = "auto",
-    error_cost: Annotated[float | None, typer.Option(show_default="the model's")] = None,
-    budget: Annotated[float | None, typer.Option(help="The most that all tests may cost.")] = None,
-) -> None:
-    """Run an interview in the terminal."""
-    interview = _Interview(open_model(model), {"policy": policy, "error_cost": error_cost}, budget)
+def run_interview(model: nextbest.Model, fields: dict[str, Any], budget: float | None) -> None:
+    """Ask until the model names a class. `fields` go with every request to `model.diagnose`."""
+    interview = _Interview(model, fields, budget)
     step = interview.step()
     show(_HELP)
     while step.question:
@@ -40,10 +30,12 @@ def diagnose(
 
 
 class _Interview:
+    """The answers so far. The model keeps no state, so each step sends all of them."""
+
     def __init__(self, model: nextbest.Model, fields: dict[str, Any], budget: float | None) -> None:
         self._model, self._fields, self._budget = model, fields, budget
         self._history: list[tuple[str, str | None, float]] = []
-        """Each feature, its answer or None, and what was paid."""
+        """For each question: the feature, its answer or None if unavailable, and the price paid."""
 
     @property
     def spent(self) -> float:
@@ -58,6 +50,8 @@ class _Interview:
         )
 
     def answer(self, step: Step, question: Question, typed: str) -> Step:
+        """Return the step after what was typed, or `step` again if the model refuses it."""
+        # A category may itself be called "undo" or "?", and is then taken as an answer.
         is_listed = typed in [answer.label for answer in question.answers]
         if typed == "undo" and not is_listed:
             del self._history[-1:]
