@@ -1,1 +1,1 @@
-"""Advising a whole file of people, on every core or on a cluster, in a way that can resume."""
+"""Writing a plan for each person in a file, on every core or on a cluster, with checkpoints."""

@@ -1,31 +1,54 @@
-"""From a file of people to a file of plans."""
+"""From a file of people to a file of plans, in a way that survives being killed.
+
+The output grows in the folder OUT.unfinished, beside a checkpoint. The checkpoint advances only
+once the rows before it are on disk, and a new run truncates the output back to it. So no row is
+lost or doubled, and the file gets its real name only when it is complete.
+"""
 
 import hashlib
-from collections.abc import Callable
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
+from filelock import FileLock, Timeout
 from joblib import cpu_count
+from pydantic import BaseModel
 
-from nextbest.cohort import workers
-from nextbest.cohort.job import Job, Stretch, format_of
-from nextbest.cohort.output import Bookmark, resumable
+from nextbest.cohort.workers import ChunkResult, Job, format_of, on_a_cluster, on_this_machine
 from nextbest.errors import NextbestError, listed
 from nextbest.model.model import Model, recommender_of
 from nextbest.recommend.request import BudgetedSettings
 from nextbest.spec.model_toml import TableSpec
+from nextbest.system import write_atomically
 from nextbest.tables.people import People, in_chunks
 from nextbest.tables.table import AS_A_FLAG, Table
 
-_CHUNK = 100
+_ROWS_PER_CHUNK = 100
 
 
 @dataclass(frozen=True)
 class Cohort:
+    """A file of people, and how to read it."""
+
     path: Path
     table: TableSpec
+
+
+class Checkpoint(BaseModel):
+    """How far a run has got, as it is stored in bookmark.json."""
+
+    job: str
+    """A hash of everything that decides the output. Only a run with the same hash may resume."""
+    size: int = 0
+    """The bytes of output that are safely on disk."""
+    rows: int = 0
+    bad_rows: int = 0
 
 
 def advise_cohort(
@@ -38,8 +61,13 @@ def advise_cohort(
     scheduler: str | None,
     say: Callable[[str], None],
     advance: Callable[[int, int], None],
-) -> Bookmark:
-    """`advance` is told how many rows are done, of how many."""
+) -> Checkpoint:
+    """Write a plan for each person into `out`, resuming an interrupted run of the same job.
+
+    The work is done on the Dask cluster at `scheduler` if there is one, and otherwise in local
+    `processes`, by default one for each core. `say` gets remarks for the user, and `advance` gets
+    the rows done and the total. Returns the last checkpoint, which has the counts of rows.
+    """
     schema, format_ = recommender_of(model).predictor.schema, format_of(out)
     if settings.max_alternatives and format_ != ".jsonl":
         raise NextbestError("alternatives do not fit in a table; write a .jsonl file")
@@ -50,27 +78,27 @@ def advise_cohort(
     if absent := [name for name in schema.columns if name not in job.people.features]:
         say(f"The table has no column {listed(absent)}, so that is imputed for everyone")
 
-    with resumable(out, _digest(job, cohort)) as output:
-        done, total = output.bookmark.rows, job.people.count
+    with _resumable(out, _digest(job, cohort)) as output:
+        done, total = output.checkpoint.rows, job.people.count
         if output.dropped_other_work:
             say("Starting afresh: the unfinished run had another model, table or settings")
         if done:
             say(f"Resuming after {done:,} of {total:,} rows")
-        if not output.bookmark.size:
-            output.append(Stretch(job.header(), 0, 0))
+        if not output.checkpoint.size:
+            output.append(ChunkResult(job.header(), 0, 0))
         advance(done, total)
-        chunks = in_chunks(islice(table.rows(), done, None), _CHUNK)
-        processes = min(processes or cpu_count(), 1 + (total - done) // _CHUNK)
-        for stretch in (
-            workers.on_a_cluster(job, chunks, scheduler)
+        chunks = in_chunks(islice(table.rows(), done, None), _ROWS_PER_CHUNK)
+        processes = min(processes or cpu_count(), 1 + (total - done) // _ROWS_PER_CHUNK)
+        for result in (
+            on_a_cluster(job, chunks, scheduler)
             if scheduler
-            else workers.on_this_machine(job, chunks, processes)
+            else on_this_machine(job, chunks, processes)
         ):
-            output.append(stretch)
-            advance(output.bookmark.rows, total)
-        if output.bookmark.job != _digest(job, cohort):
+            output.append(result)
+            advance(output.checkpoint.rows, total)
+        if output.checkpoint.job != _digest(job, cohort):
             raise NextbestError(f"{cohort.path} changed during the run; run the command again")
-    return output.bookmark
+    return output.checkpoint
 
 
 def _digest(job: Job, cohort: Cohort) -> str:
@@ -79,3 +107,45 @@ def _digest(job: Job, cohort: Cohort) -> str:
     settings = job.settings.model_dump_json(exclude_unset=True)
     digest.update(repr((version("nextbest"), job.model.version, settings, cohort.table)).encode())
     return digest.hexdigest()
+
+
+class _PartialOutput:
+    """The unfinished output file, cut back to its checkpoint or, for another job, emptied."""
+
+    def __init__(self, file: BinaryIO, checkpoint_path: Path, job: str) -> None:
+        self._file, self._checkpoint_path = file, checkpoint_path
+        size = file.seek(0, os.SEEK_END)
+        self.checkpoint = Checkpoint(job=job)
+        with suppress(OSError, ValueError):
+            earlier = Checkpoint.model_validate_json(checkpoint_path.read_bytes())
+            if earlier.job == job and earlier.size <= size:
+                self.checkpoint = earlier
+        self.dropped_other_work = size > 0 and not self.checkpoint.size
+        write_atomically(checkpoint_path, self.checkpoint.model_dump_json().encode())
+        file.truncate(self.checkpoint.size)
+
+    def append(self, result: ChunkResult) -> None:
+        self._file.write(result.text)
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        self.checkpoint.size += len(result.text)
+        self.checkpoint.rows += result.rows
+        self.checkpoint.bad_rows += result.bad_rows
+        write_atomically(self._checkpoint_path, self.checkpoint.model_dump_json().encode())
+
+
+@contextmanager
+def _resumable(out: Path, job: str) -> Iterator[_PartialOutput]:
+    """Lock and open the unfinished output, and rename it to `out` if the block ends normally."""
+    work = out.with_name(f"{out.name}.unfinished")
+    try:
+        work.mkdir(parents=True, exist_ok=True)
+        with FileLock(work / "lock", timeout=0):
+            with (work / "rows").open("ab") as file:
+                yield _PartialOutput(file, work / "bookmark.json", job)
+            (work / "rows").replace(out)
+        shutil.rmtree(work)
+    except Timeout:
+        raise NextbestError(f"another run is writing {out}; wait for it, or end it") from None
+    except OSError as error:
+        raise NextbestError(f"cannot write {out}: {error.strerror}") from None

@@ -1,5 +1,8 @@
-"""Where chunks are worked on: here, in a process for each core, or on a Dask cluster."""
+"""Turning chunks of rows into lines of output, in local processes or on a Dask cluster."""
 
+import csv
+import io
+import json
 import multiprocessing
 import os
 import pickle
@@ -9,27 +12,107 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import Any
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
 
 from threadpoolctl import threadpool_limits
 
-from nextbest.cohort.job import Job, Stretch
 from nextbest.errors import NextbestError
+from nextbest.messages import Value
+from nextbest.model.model import Model, recommender_of
+from nextbest.recommend import tabular
+from nextbest.recommend.request import BudgetedSettings
+from nextbest.recommend.tabular import RowAdviser
+from nextbest.spec.values import is_numeral
 from nextbest.system import when_orphaned
+from nextbest.tables.people import People
 from nextbest.tables.table import Row
 
+Format = Literal[".csv", ".tsv", ".jsonl"]
 Chunks = Iterable[list[Row]]
-_CHUNKS_A_WORKER = 4  # Enough in flight that nobody waits, and few enough that memory stays flat.
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_FORMULA_STARTS = tuple("=+-@\t\r\uff1d\uff0b\uff0d\uff20")  # The last four are full-width forms.
+_CHUNKS_PER_WORKER = 4  # Enough that no worker idles, and few enough to bound the memory used.
 _RESUME = "run the same command again to resume"
-_job: Job
+_worker_job: "Job"
+"""Set once in each process of the pool, so that the model is not sent again with every chunk."""
 
 
-def on_this_machine(job: Job, chunks: Chunks, processes: int) -> Iterator[Stretch]:
+class ChunkResult(NamedTuple):
+    """A chunk's lines of the output file. A bad row has an error in place of a plan."""
+
+    text: bytes
+    rows: int
+    bad_rows: int
+
+
+def format_of(out: Path) -> Format:
+    formats: tuple[Format, ...] = get_args(Format)
+    for known in formats:
+        if out.suffix.lower() == known:
+            return known
+    raise NextbestError(f"the name {out} must end in .csv, .tsv or .jsonl")
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs to turn rows into lines of output. It is pickled to each worker."""
+
+    model: Model
+    settings: BudgetedSettings
+    people: People
+    format: Format
+
+    def header(self) -> bytes:
+        if self.format == ".jsonl":
+            return b""
+        results = tabular.result_columns(recommender_of(self.model).predictor.schema)
+        kept = tabular.clear_of(["row", *results], self.people.others)
+        return self._line(["row", *kept, *results]).encode()
+
+    def run(self, rows: list[Row]) -> ChunkResult:
+        lines, bad_rows = [], 0
+        for row in rows:
+            (plan, errors), identifiers = self._adviser.advise(row), self.people.identifiers(row)
+            bad_rows += plan is None
+            if self.format == ".jsonl":
+                result = {"row": row.number, "identifiers": identifiers}
+                result |= {"plan": plan and plan.model_dump(), "errors": list(map(asdict, errors))}
+                lines.append(json.dumps(result) + "\n")
+            else:
+                results = tabular.result_cells(plan, errors, self._adviser.schema)
+                lines.append(self._line([row.number, *identifiers.values(), *results]))
+        return ChunkResult("".join(lines).encode(), len(rows), bad_rows)
+
+    @cached_property
+    def _adviser(self) -> RowAdviser:
+        return RowAdviser(recommender_of(self.model), self.settings, self.people)
+
+    def _line(self, cells: Iterable[Value | None]) -> str:
+        line = io.StringIO()
+        writer = csv.writer(line, delimiter=_SEPARATORS[self.format], quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(map(_spreadsheet_safe, cells))
+        return line.getvalue()
+
+
+def _spreadsheet_safe(cell: Value | None) -> Value | None:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
+    if not isinstance(cell, str) or (cell.startswith("-") and is_numeral(cell)):
+        return cell
+    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
+
+
+def on_this_machine(job: Job, chunks: Chunks, processes: int) -> Iterator[ChunkResult]:
+    """Yield each chunk's result in order, from a process pool or, for one process, this one."""
     if processes == 1:
         with threadpool_limits(1):
             yield from map(job.run, chunks)
         return
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start, (job,))
+    pool = ProcessPoolExecutor(
+        processes, multiprocessing.get_context("spawn"), _start_worker, (job,)
+    )
     try:
         yield from _in_order(lambda rows: pool.submit(_run, rows), chunks, lambda: processes)
     except BrokenProcessPool:
@@ -38,7 +121,8 @@ def on_this_machine(job: Job, chunks: Chunks, processes: int) -> Iterator[Stretc
         pool.shutdown(cancel_futures=True)
 
 
-def on_a_cluster(job: Job, chunks: Chunks, address: str) -> Iterator[Stretch]:
+def on_a_cluster(job: Job, chunks: Chunks, address: str) -> Iterator[ChunkResult]:
+    """Yield each chunk's result in order, from the Dask cluster whose scheduler is at `address`."""
     try:
         import distributed
     except ImportError:
@@ -47,11 +131,12 @@ def on_a_cluster(job: Job, chunks: Chunks, address: str) -> Iterator[Stretch]:
         ) from None
     try:
         with distributed.Client(address, set_as_default=False) as client:
-            # A task, since what is scattered cannot be made again when its worker is lost.
+            # The job is sent as a task, not with `scatter`, so that Dask can rebuild it when a
+            # worker is lost. The warning that such a task is large is therefore expected.
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 shared = client.submit(pickle.loads, pickle.dumps(job), pure=False)
             yield from _in_order(
-                # Pickled, or Dask would search every cell for the keys of other tasks.
+                # The rows are pickled, or Dask would search every cell for keys of other tasks.
                 lambda rows: client.submit(_run_pickled, shared, pickle.dumps(rows), pure=False),
                 chunks,
                 lambda: sum(client.nthreads().values()),
@@ -65,27 +150,28 @@ def on_a_cluster(job: Job, chunks: Chunks, address: str) -> Iterator[Stretch]:
 
 def _in_order(
     submit: Callable[[list[Row]], Any], chunks: Chunks, workers: Callable[[], int]
-) -> Iterator[Stretch]:
+) -> Iterator[ChunkResult]:
+    """Submit chunks a few ahead of the results. A cluster's `workers()` may change meanwhile."""
     waiting: deque[Any] = deque()
     for chunk in chunks:
         waiting.append(submit(chunk))
-        if len(waiting) > _CHUNKS_A_WORKER * workers():
+        if len(waiting) > _CHUNKS_PER_WORKER * workers():
             yield waiting.popleft().result()
     while waiting:
         yield waiting.popleft().result()
 
 
-def _start(job: Job) -> None:
-    global _job
-    _job = job
+def _start_worker(job: Job) -> None:
+    global _worker_job
+    _worker_job = job
     threadpool_limits(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
     when_orphaned(lambda: os._exit(1))
 
 
-def _run(rows: list[Row]) -> Stretch:
-    return _job.run(rows)
+def _run(rows: list[Row]) -> ChunkResult:
+    return _worker_job.run(rows)
 
 
-def _run_pickled(job: Job, rows: bytes) -> Stretch:
+def _run_pickled(job: Job, rows: bytes) -> ChunkResult:
     return job.run(pickle.loads(rows))
