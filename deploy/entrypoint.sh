@@ -1,5 +1,6 @@
 #!/bin/sh
-# Runs its arguments with what the build prepared. Only a temporary folder is written to.
+# Runs its arguments with the models and compiled kernels that build.sh prepared. It writes only to
+# a temporary folder.
 set -eu
 prefix=$(dirname "$0")
 

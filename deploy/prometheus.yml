@@ -3,7 +3,7 @@ global:
 
 scrape_configs:
   - job_name: nextbest
-    # Each replica by itself: through nginx, every scrape would meet another.
+    # Scrape each replica directly. Through nginx, successive scrapes would reach different ones.
     dns_sd_configs:
       - names: [nextbest]
         type: A
