@@ -67,12 +67,13 @@ class RequestError(NextbestError):
 
 
 def quoted(value: object) -> str:
-    """A user's value as it may stand in a message: escaped, and cut short."""
+    """A user's value, escaped and shortened so that it is safe to put in a message."""
     text = repr(value)
     return text if len(text) <= _QUOTED_LENGTH else f"{text[:_QUOTED_LENGTH]}..."
 
 
 def listed(values: Iterable[object]) -> str:
+    """The values, quoted and joined for a message. A long list ends in a count of the rest."""
     items = list(values)
     shown = ", ".join(map(quoted, items[:_LISTED]))
     return shown if len(items) <= _LISTED else f"{shown} and {len(items) - _LISTED} more"

@@ -1,4 +1,4 @@
-"""What all requests and replies share, and the checking that finds every fault at once."""
+"""The types that all requests and replies share, and collecting a request's faults in one pass."""
 
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, TypeVar
@@ -9,13 +9,15 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from nextbest.errors import Fault, RequestError
 
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
-"""scikit-learn's trees read their input as float32."""
+"""The limit on any value, because scikit-learn's trees read their input as float32."""
 
 LARGEST_AMOUNT = 10**12
 MOST_FAULTS = 1000
 
 Value = bool | int | float | str
 """A feature's value in the user's terms."""
+
+_Checked = TypeVar("_Checked", bound="Strict")
 
 
 def _no_boolean(value: object) -> object:
@@ -60,9 +62,6 @@ class Reply(BaseModel):
     model_version: str
 
 
-_Checked = TypeVar("_Checked", bound=Strict)
-
-
 def complaints(error: ValidationError) -> Iterator[tuple[tuple[int | str, ...], str]]:
     """Pydantic's errors as paths and plain sentences. The bad input is never echoed."""
     wording = {
@@ -88,6 +87,7 @@ class Faults:
             raise RequestError([*self._found, Fault("", "may have more faults than are listed")])
 
     def has(self, *path: object) -> bool:
+        """Whether a fault has been found at this path, or anywhere below it."""
         pointer = Fault.at(*path, detail="").pointer
         return any(f"{fault.pointer}/".startswith(f"{pointer}/") for fault in self._found)
 

@@ -1,4 +1,4 @@
-"""What nextbest needs of its surroundings: atomic writes, worker lifetimes and shipped files."""
+"""Helpers for files and processes: atomic writes, orphaned workers, and the shipped folders."""
 
 import multiprocessing
 import os
@@ -8,7 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 PARTIAL = r"\.partial-[0-9a-f]{16}"
-"""What a crash may leave behind."""
+"""Matches the temporary file that `write_atomically` leaves behind if the process is killed."""
+
+_PACKAGE = Path(__file__).parent
 
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
@@ -24,7 +26,7 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
 
 
 def when_orphaned(stop: Callable[[], object]) -> None:
-    """Calls `stop`, on a thread of its own, once the parent has ended in any way."""
+    """Call `stop`, on a thread of its own, once the parent process has exited or been killed."""
     if (parent := multiprocessing.parent_process()) is None:
         return
 
@@ -35,10 +37,7 @@ def when_orphaned(stop: Callable[[], object]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-_PACKAGE = Path(__file__).parent
-
-
 def shipped(folder: str) -> Path:
-    """A wheel holds the folder inside the package; a clone has it at the top."""
+    """The path of a data folder: inside the package in a wheel, or at the top of a clone."""
     packaged = _PACKAGE / "shipped" / folder
     return packaged if packaged.is_dir() else _PACKAGE.parents[1] / folder

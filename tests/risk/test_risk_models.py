@@ -15,6 +15,9 @@ from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScale
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 import nextbest
+from nextbest.risk.training import grow
+from nextbest.spec.model_toml import checked_spec
+from nextbest.tables.dataset import read_dataset
 from tests.cohort import FEATURES, QUICK, cohort, cohort_spec, people
 
 OWN = {
@@ -175,6 +178,23 @@ def test_our_own_forest_is_scikit_learns_on_one_hot_columns(train, table):
     expected = RandomForestClassifier(**forest).fit(rows, table.y).predict_proba(rows)[:, 1]
     risks = [model.predict(row).risk for row in table.drop(columns="y").to_dict("records")]
     np.testing.assert_allclose(risks, expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("absent", [[], [1]], ids=["all classes", "a class is absent"])
+def test_our_own_forest_is_exact_on_thresholds(table, tmp_path, absent):
+    data = read_dataset(checked_spec(OWN | {"name": "own"}, "the spec"), tmp_path, table)
+    estimator = RandomForestClassifier(10, random_state=0)
+    forest = grow(estimator, data.subset(~np.isin(data.labels, absent)))
+
+    one_hot = np.eye(4)[data.rows[:, 2].astype(int)]
+    inputs = pd.DataFrame(np.c_[data.rows[:, :2], one_hot], columns=["u", "v", *"abcd"])
+    tried = rows_on_thresholds(estimator.estimators_[0], inputs).to_numpy()
+    tried = tried[np.isin(tried[:, 2:], [0, 1]).all(axis=1)]
+    expected = np.zeros((len(tried), 3))
+    expected[:, estimator.classes_] = estimator.predict_proba(tried)
+    rows = np.c_[tried[:, :2], tried[:, 2:].argmax(axis=1)]
+    assert len(rows) > 100
+    np.testing.assert_array_equal(forest.probabilities(rows), expected)
 
 
 @pytest.mark.parametrize("avoid", [0, 1])

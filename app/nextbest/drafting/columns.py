@@ -1,4 +1,4 @@
-"""Which type of feature a column of cells is, if any."""
+"""Inferring which type of feature a column is, or why it should be left out."""
 
 import re
 from collections import Counter
@@ -29,6 +29,7 @@ class Column:
     feature: FeatureSpec | None
     """None if the column cannot be a feature."""
     remark: str | None = None
+    """What the user should check, worded to follow "it"."""
     is_used: bool = True
 
 
@@ -42,33 +43,34 @@ def is_numeral(cell: str | float) -> bool:
     return any(plain_numeral(cell, mark) for mark in ".,")
 
 
-def filled(name: str, reader: ColumnReader) -> Counter[str | float]:
+def value_counts(name: str, reader: ColumnReader) -> Counter[str | float]:
+    """How often each cell occurs in the column, apart from missing values."""
     counts = Counter(reader.cells[name].tolist())
     for cell in [cell for cell in counts if str(cell).casefold() in MISSING_IF_UNLISTED]:
         del counts[cell]
     return counts
 
 
-def infer(name: str, reader: ColumnReader) -> Column:
-    counts = filled(name, reader)
+def infer_column(name: str, reader: ColumnReader) -> Column:
+    counts = value_counts(name, reader)
     rows, texts = counts.total(), [str(cell) for cell in counts]
     if not counts:
         return left_out(name, "is empty")
     if all(map(_DATE.fullmatch, texts)):
         return left_out(name, "holds dates; turn them into an age or a duration")
-    column = _typed(name, counts, reader)
+    column = _infer_type(name, counts, reader)
     feature = column.feature
     is_unique = rows >= _FEWEST_ROWS_TO_JUDGE and len(counts) > 0.95 * rows
     if feature is None or feature.type == "category":
         is_identifier = is_unique
     else:
-        is_identifier = is_unique and feature.type == "integer" and _counts_up(name, reader)
+        is_identifier = is_unique and feature.type == "integer" and _is_serial_number(name, reader)
     if is_identifier or (_is_named_like_an_identifier(name) and len(counts) > 2):
         return left_out(name, "looks like an identifier", feature)
     return column
 
 
-def _typed(name: str, counts: Counter[str | float], reader: ColumnReader) -> Column:
+def _infer_type(name: str, counts: Counter[str | float], reader: ColumnReader) -> Column:
     words = [cell for cell in counts if not is_numeral(cell)]
     with suppress(ValueError):
         truths = {read_boolean(cell, fractions=False) for cell in counts}
@@ -98,7 +100,7 @@ def _typed(name: str, counts: Counter[str | float], reader: ColumnReader) -> Col
     return Column(name, feature)
 
 
-def _counts_up(name: str, reader: ColumnReader) -> bool:
+def _is_serial_number(name: str, reader: ColumnReader) -> bool:
     """Serial numbers fill their range, or come in order. A measurement does neither."""
     numbers = reader.numbers(name, FeatureSpec())
     numbers = numbers[~np.isnan(numbers)]

@@ -1,4 +1,4 @@
-"""All that a table suggests about its spec."""
+"""Drafting a spec from a table: its target, its features, and the columns that leak the target."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from nextbest.arrays import Bools, Floats, Ints
-from nextbest.drafting.columns import Column, filled, infer, is_numeral, left_out
+from nextbest.drafting.columns import Column, infer_column, is_numeral, left_out, value_counts
 from nextbest.errors import TableError, listed, quoted
 from nextbest.spec.features import FeatureSpec
 from nextbest.spec.model_toml import TableSpec, TargetSpec
@@ -19,8 +19,10 @@ from nextbest.tables.header import require
 from nextbest.tables.table import AS_A_FLAG, Table
 
 _MOST_NUMBERED_CLASSES = 10
-_SUSPICIOUS, _GIVES_IT_AWAY = 0.9, 0.95
+_AUC_TO_FLAG, _AUC_TO_LEAVE_OUT = 0.9, 0.95
 _FEWEST_ROWS_TO_JUDGE = 20
+_BINS = 20
+_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -48,20 +50,20 @@ def draft(path: Path, target_name: str, settings: TableSpec) -> Draft:
     table = Table(path, [target_name], settings, AS_A_FLAG)
     require([target_name], table.columns, table.name)
     reader = ColumnReader(table)
-    numeric = [name for name in reader.cells if all(map(is_numeral, filled(name, reader)))]
-    reader.settle_decimal(numeric)
+    numeric = [name for name in reader.cells if all(map(is_numeral, value_counts(name, reader)))]
+    reader.infer_decimal(numeric)
     target = _target(target_name, target_name in numeric, reader)
     classes = read_classes(target, reader)
     labels = read_labels(target, classes, reader)
     reader.raise_any()
     counts = {name: int(np.sum(labels == position)) for position, name in enumerate(classes)}
-    columns = [infer(name, reader) for name in reader.cells if name != target_name]
+    columns = [infer_column(name, reader) for name in reader.cells if name != target_name]
     reader.raise_any()
     columns = _with_leaks_flagged(columns, labels, reader)
     if not any(column.is_used for column in columns):
         reasons = "".join(f"\n  {quoted(c.name)} {c.remark}" for c in columns[:20])
         raise TableError(f"{path} has no column that could be a feature{reasons}")
-    # Other columns may have settled the decimal mark, and training does not see those.
+    # Write the decimal mark down: it may have been inferred from columns that training leaves out.
     if reader.decimal and table.separator not in ("", ","):
         settings = settings.model_copy(update={"decimal": reader.decimal})
     target = target.model_copy(update={"avoid": _likely_bad_class(counts)})
@@ -69,8 +71,8 @@ def draft(path: Path, target_name: str, settings: TableSpec) -> Draft:
 
 
 def _target(name: str, is_numeric: bool, reader: ColumnReader) -> TargetSpec:
-    """A score is no set of classes, so it is cut at about its lowest quarter."""
-    if is_numeric and len(filled(name, reader)) > _MOST_NUMBERED_CLASSES:
+    """A numeric target with many values becomes two classes, cut at about its lower quartile."""
+    if is_numeric and len(value_counts(name, reader)) > _MOST_NUMBERED_CLASSES:
         numbers = reader.numbers(name, FeatureSpec())
         reader.raise_any()
         cut = np.nanquantile(numbers[numbers < np.nanmax(numbers)], 0.25, method="lower")
@@ -79,7 +81,10 @@ def _target(name: str, is_numeric: bool, reader: ColumnReader) -> TargetSpec:
 
 
 def _likely_bad_class(counts: dict[str, int]) -> bool | int | float | str:
-    """The yes of a yes and a no, or else the rarest. A class of one row may be a slip."""
+    """Guess the class to avoid: "yes" for a yes-or-no target, and otherwise the rarest.
+
+    A class with a single row is passed over, since it may be a typing error.
+    """
     counts = {name: count for name, count in counts.items() if count > 1} or counts
     try:
         truths = {read_boolean(name, fractions=False): name for name in counts}
@@ -95,47 +100,54 @@ def _likely_bad_class(counts: dict[str, int]) -> bool | int | float | str:
 def _with_leaks_flagged(
     columns: list[Column], labels: Floats, reader: ColumnReader
 ) -> list[Column]:
+    """Add a remark to each column that predicts the target suspiciously well by itself.
+
+    The worst of them are left out, unless no feature would remain.
+    """
     known, flagged, is_leak = ~np.isnan(labels), [], []
     for column in columns:
-        power = 0.0
+        auc = 0.0
         if column.is_used and (feature := column.feature):
             values = reader.numbers(column.name, feature)[known]
             if np.isnan(values).all():
                 column = left_out(column.name, "is empty wherever the target is known")
             elif len(values) >= _FEWEST_ROWS_TO_JUDGE:
-                power = telling_power(values, labels[known].astype(int), feature.is_numeric)
-        if power >= _SUSPICIOUS:
-            remark = f"alone tells the outcome (AUC {power:.2f}), so it may leak it"
+                auc = _single_feature_auc(values, labels[known].astype(int), feature.is_numeric)
+        if auc >= _AUC_TO_FLAG:
+            remark = f"alone tells the outcome (AUC {auc:.2f}), so it may leak it"
             column = replace(column, remark=remark)
         flagged.append(column)
-        is_leak.append(power >= _GIVES_IT_AWAY)
+        is_leak.append(auc >= _AUC_TO_LEAVE_OUT)
     pairs = list(zip(flagged, is_leak, strict=True))
     if not any(column.is_used and not leaks for column, leaks in pairs):
         return flagged
     return [replace(column, is_used=False) if leaks else column for column, leaks in pairs]
 
 
-_BINS = 20
-_FOLDS = 5
+def _single_feature_auc(values: Floats, labels: Ints, is_ordered: bool) -> float:
+    """How well one column predicts the labels: one-vs-rest AUCs, averaged by class size.
 
-
-def telling_power(values: Floats, labels: Ints, is_ordered: bool) -> float:
-    """The AUC of each class against the rest, averaged by their sizes. Being empty counts too."""
+    `values` and `labels` are (rows,). NaN counts as a value of its own, since whether a cell is
+    empty can leak the target too.
+    """
     is_empty = np.isnan(values)
     is_class = labels[:, None] == np.unique(labels)
     codes = np.unique(values, return_inverse=True)[1]
     if is_ordered and codes.max() > max(_BINS, is_class.shape[1]):
         edges = np.quantile(values[~is_empty], np.linspace(0, 1, _BINS + 1)[1:-1])
         codes = np.where(is_empty, _BINS, edges.searchsorted(values))
-    areas = _areas(_rates_elsewhere(codes, is_class), is_class)
+    aucs = _aucs(_out_of_fold_rates(codes, is_class), is_class)
     if is_ordered and not is_empty.any():
-        by_size = _areas(values[:, None], is_class)
-        areas = np.maximum(areas, np.maximum(by_size, 1 - by_size))
-    return float(areas @ is_class.mean(axis=0))
+        by_value = _aucs(values[:, None], is_class)
+        aucs = np.maximum(aucs, np.maximum(by_value, 1 - by_value))
+    return float(aucs @ is_class.mean(axis=0))
 
 
-def _rates_elsewhere(codes: Ints, is_class: Bools) -> Floats:
-    """For each row, how much its code favours each class among the rows of the other folds."""
+def _out_of_fold_rates(codes: Ints, is_class: Bools) -> Floats:
+    """For each row, the smoothed class frequencies among rows of other folds with the same code.
+
+    `codes` is (rows,). `is_class` and the result are (rows, classes).
+    """
     fold = np.random.default_rng(0).permutation(len(codes)) % _FOLDS
     counts = np.zeros((_FOLDS, codes.max() + 1, is_class.shape[1]))
     np.add.at(counts, (fold, codes), is_class)
@@ -143,7 +155,11 @@ def _rates_elsewhere(codes: Ints, is_class: Bools) -> Floats:
     return np.asarray(others / others.sum(axis=1, keepdims=True))
 
 
-def _areas(scores: Floats, is_class: Bools) -> Floats:
+def _aucs(scores: Floats, is_class: Bools) -> Floats:
+    """Each class's AUC (classes,), by the Mann-Whitney rank sum.
+
+    `is_class` is (rows, classes). `scores` is the same, or (rows, 1) to serve every class.
+    """
     members = is_class.sum(axis=0)
     above = (rankdata(scores, axis=0) * is_class).sum(axis=0) - members * (members + 1) / 2
     return np.asarray(above / (members * (len(is_class) - members)))

@@ -1,4 +1,4 @@
-"""A draft as commented TOML."""
+"""Writing a draft as a commented model.toml."""
 
 import json
 import os
@@ -34,7 +34,7 @@ error_cost = 1000              # What a wrong class costs. A test costs its `pri
 
 
 def as_toml(draft: Draft, home: Path) -> str:
-    """`home` is the folder that the file goes into."""
+    """The file's text. It will go into the folder `home`, so its data path is relative to that."""
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", draft.path.stem).strip("_.-")[:100] or "model"
     data = Path(os.path.relpath(draft.path.resolve(), home.resolve())).as_posix()
     top = [
@@ -87,7 +87,7 @@ def _feature(column: Column) -> list[str]:
 
 
 def _value(value: object) -> str:
-    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
+    """A TOML value. JSON's syntax serves, except that TOML also needs DEL to be escaped."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 

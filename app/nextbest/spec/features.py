@@ -1,4 +1,8 @@
-"""A feature: what the spec declares, how its values become numbers, and its defaults."""
+"""A feature: what the spec declares, how its values become numbers, and its defaults.
+
+The float that stands for a value in a row is called its array form. A feature's levels are the
+array forms of its listed values.
+"""
 
 import math
 from functools import cached_property
@@ -14,17 +18,19 @@ from nextbest.messages import LARGEST_NUMBER, Amount, NotBoolean, Strict, Value
 from nextbest.spec.values import Choices, read_boolean, read_number, tidy
 
 SMALLEST_SIZE = 1e-30
+_STEPS_ACROSS_RANGE = 50
+
 Bound = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), NotBoolean]
 _Size = Annotated[float, Field(ge=SMALLEST_SIZE, le=LARGEST_NUMBER), NotBoolean]
 
 
-def _one_value(value: Any) -> Any:
+def _check_scalar(value: Any) -> Any:
     if not isinstance(value, bool | str):
         read_number(value)
     return value
 
 
-Scalar = Annotated[Value, PlainValidator(_one_value, json_schema_input_type=Value)]
+Scalar = Annotated[Value, PlainValidator(_check_scalar, json_schema_input_type=Value)]
 
 
 class FeatureSpec(Strict):
@@ -87,8 +93,11 @@ class FeatureSpec(Strict):
         )
 
     def encode(self, value: object) -> float:
-        """The array form of a user's value. Raises ValueError with the end of a sentence."""
-        if type(value) is float and self.type == "number":  # Most values, so they skip the rest.
+        """The array form of a user's value.
+
+        Raises ValueError with a message that is meant to follow the field's name.
+        """
+        if type(value) is float and self.type == "number":  # The fast path for most values.
             low, high = self.bounds
             if low <= value <= high:
                 return value
@@ -101,20 +110,21 @@ class FeatureSpec(Strict):
         number = read_number(value)
         if self.type == "integer" and not fractions and number % 1:
             raise ValueError(f"must be a whole number, not {quoted(value)}")
-        return self._possible(number)
+        return self._within_bounds(number)
 
     def encode_limit(self, value: object) -> float:
-        """The array form of an advice limit, which need not lie on a step."""
+        """The array form of `advise_min` or `advise_max`. It may lie between allowed numbers."""
         if self.is_coded or self.type == "boolean":
             return self.encode(value)
-        return self._possible(read_number(value))
+        return self._within_bounds(read_number(value))
 
     def decode(self, number: float) -> Value:
+        """The user's value for a number in array form."""
         if number in self.levels:
             return self.choices.values[self.levels.index(number)]
         return tidy(float(number))
 
-    def _possible(self, number: float) -> float:
+    def _within_bounds(self, number: float) -> float:
         low, high = self.bounds
         if not low <= number <= high:
             limit = f"at least {tidy(low)}" if number < low else f"at most {tidy(high)}"
@@ -195,11 +205,11 @@ class Feature(FeatureSpec):
     training_max: float | None = None
 
 
-_STEPS_ACROSS_RANGE = 50
-
-
 def complete(name: str, declared: FeatureSpec, column: Floats) -> Feature:
-    """`column` holds the training values in array form, without the empty cells."""
+    """Fill in a declared feature's defaults from the training data.
+
+    `column`, of shape (values,), holds the training values in array form, without empty cells.
+    """
     low, high = float(column.min()), float(column.max())
     typical = declared.decode(_typical(declared, column))
     defaults: dict[str, Any] = {"name": name, "label": name, "example": typical, "typical": typical}
@@ -210,7 +220,8 @@ def complete(name: str, declared: FeatureSpec, column: Floats) -> Feature:
         is_whole = declared.type == "integer" or not np.any(column % 1)
         defaults["step"] = max(step, 1.0 if is_whole else SMALLEST_SIZE)
     if declared.role == "direct" and declared.type != "category":
-        # A default limit gives way to a declared one that lies beyond the training range.
+        # The limits default to the training range. If only one is declared, and lies beyond the
+        # other's default, that default moves to meet it, so that the two never cross.
         if declared.advise_max is not None:
             defaults["advise_min"] = declared.decode(
                 min(low, declared.encode_limit(declared.advise_max))
@@ -237,6 +248,7 @@ def round_step(at_most: float) -> float:
 
 
 def _typical(feature: FeatureSpec, column: Floats) -> float:
+    """The mode of a category or boolean, and otherwise a median that the feature can take."""
     if feature.type in ("category", "boolean"):
         values, counts = np.unique(column, return_counts=True)
         return float(values[counts.argmax()])

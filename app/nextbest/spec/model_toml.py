@@ -37,19 +37,20 @@ class TargetSpec(Strict):
 
     @property
     def condition(self) -> str | None:
-        """In words, if the target is whether a number lies in a range."""
+        """For a target that is cut from a number, the condition in words: "grade at most 9"."""
         limits = {"at least": self.at_least, "at most": self.at_most}
         parts = [f"{words} {tidy(limit)}" for words, limit in limits.items() if limit is not None]
         return f"{self.column} {' and '.join(parts)}" if parts else None
 
     @property
     def outcome(self) -> str:
+        """The outcome to avoid, in words."""
         if self.condition is None:
             return f"{self.column} = {self.avoid}"
         return self.condition if identity(self.avoid) == 1 else f"not {self.condition}"
 
     @model_validator(mode="after")
-    def _leaves_a_range(self) -> Self:
+    def _limits_are_in_order(self) -> Self:
         if None not in (self.at_least, self.at_most) and (self.at_least or 0) > (self.at_most or 0):
             raise ValueError("at_least must not be above at_most")
         return self
@@ -115,7 +116,7 @@ class Spec(Strict):
 
 
 def read_spec(path: Path, **recommend: str) -> Spec:
-    """Any keywords are set under [recommend]."""
+    """Read and check a model.toml. Keyword arguments override the keys of its [recommend] table."""
     try:
         keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -128,6 +129,7 @@ def read_spec(path: Path, **recommend: str) -> Spec:
 
 
 def checked_spec(keys: Mapping[str, Any], source: str, **recommend: str) -> Spec:
+    """Like `read_spec`, for keys that are already parsed. Messages call the spec `source`."""
     if recommend and isinstance(written := keys.get("recommend", {}), Mapping):
         keys = {**keys, "recommend": {**written, **recommend}}
     try:
@@ -137,7 +139,7 @@ def checked_spec(keys: Mapping[str, Any], source: str, **recommend: str) -> Spec
 
 
 def by_key(error: ValidationError, under: Sequence[str] = ()) -> str:
-    """One line for each fault, led by its key."""
+    """One line for each fault, led by its dotted key. `under` is put in front of every key."""
     lines = []
     for location, detail in complaints(error):
         key = ".".join(map(str, (*under, *location)))

@@ -1,4 +1,4 @@
-"""A model's features in order: the way between named values and a row of numbers."""
+"""A model's features in order, and turning named values into a row of numbers."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,8 +21,9 @@ class Person:
     """An instance with a value for every feature."""
 
     row: Floats
+    """Shape (features,), in array form."""
     values: dict[str, Value]
-    """As they were sent, or as imputed."""
+    """Each feature's value as it was sent, or as it was imputed."""
     imputed: dict[str, Value]
     warnings: list[Notice]
 
@@ -32,6 +33,7 @@ class Schema:
         self.features = tuple(features)
         self.columns = {feature.name: column for column, feature in enumerate(features)}
         self.bounds = frozen(np.array([feature.bounds for feature in features]).T)
+        """Shape (2, features): the least and the greatest possible values, in array form."""
 
     def __len__(self) -> int:
         return len(self.features)
@@ -43,12 +45,14 @@ class Schema:
         return self.features[column]
 
     def with_role(self, *roles: str) -> Ints:
+        """The columns of the features that have one of these roles."""
         return np.array([i for i, f in enumerate(self) if f.role in roles], dtype=np.int64)
 
     def example(self) -> dict[str, Value]:
         return {feature.name: feature.example for feature in self}
 
     def typical_row(self) -> Floats:
+        """Shape (features,): each feature's training median or mode, in array form."""
         return np.array([feature.encode(feature.typical) for feature in self])
 
     def column(self, name: str, faults: Faults, *path: object) -> int | None:
@@ -59,7 +63,10 @@ class Schema:
         return self.columns.get(name)
 
     def encode(self, values: Mapping[str, object], faults: Faults, field: str) -> dict[int, float]:
-        """The array form, by column, of each value that is given."""
+        """The array form of each value that is not blank, by column.
+
+        Bad names and values are added to `faults`, under the request's `field`.
+        """
         known = {}
         for name, value in values.items():
             column = self.column(name, faults, field, name)
@@ -71,6 +78,7 @@ class Schema:
         return known
 
     def person(self, instance: Mapping[str, object], impute: bool, faults: Faults) -> Person:
+        """Read a complete instance. The result is only valid if nothing was added to `faults`."""
         known = self.encode(instance, faults, "instance")
         warnings = self.range_warnings(known)
         row = np.zeros(len(self))

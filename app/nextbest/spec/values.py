@@ -15,7 +15,7 @@ _LONGEST_NUMBER = 400
 
 
 def folded(text: str) -> str:
-    """Text without the differences of case, spacing and Unicode form that no typist means."""
+    """The text with its case, spacing and Unicode form normalised, for comparing names."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
@@ -34,6 +34,7 @@ def read_number(value: object) -> float:
 
 
 def read_boolean(value: object, *, fractions: bool) -> float:
+    """1.0 for true and 0.0 for false. With `fractions`, a number between them is allowed too."""
     key = identity(value)
     number = _BOOLEAN_WORDS.get(key) if isinstance(key, str) else key
     if number is not None and (number in (0, 1) or (fractions and 0 < number < 1)):
@@ -43,7 +44,10 @@ def read_boolean(value: object, *, fractions: bool) -> float:
 
 
 def identity(value: object) -> float | str | None:
-    """What the spellings of one category or class have in common."""
+    """A key that all spellings of a category or class share: 1, "1.0" and "TRUE" give 1.
+
+    It is None for something that cannot be a value.
+    """
     if isinstance(value, str) and is_numeral(value):
         # Long codes differ in digits that a float would lose.
         return int(value) if value.strip().isdigit() else float(value)

@@ -1,4 +1,4 @@
-"""Turning a table's columns of text into numbers, and naming the cells that will not go."""
+"""Turning a table's columns of text into numbers, and reporting the cells that cannot be read."""
 
 import re
 from collections import Counter
@@ -12,7 +12,7 @@ from nextbest.errors import TableError, quoted
 from nextbest.messages import Value
 from nextbest.spec.features import FeatureSpec
 from nextbest.spec.values import folded, identity, is_numeral, tidy
-from nextbest.tables.cells import MISSING, CellReader, lead_of_the_point, plain_numeral
+from nextbest.tables.cells import MISSING, CellReader, net_votes_for_point, plain_numeral
 from nextbest.tables.table import Table
 
 _CODE = re.compile(r"0\d.*|\d{16,}")
@@ -23,14 +23,14 @@ class ColumnReader:
     """Reads the columns of one table, and gathers their faults for one message."""
 
     def __init__(self, table: Table) -> None:
-        self._table, self.name, self.singles = table, table.name, table.singles
-        self.cells = table.whole()
+        self._table, self.name, self.float32_columns = table, table.name, table.float32_columns
+        self.cells = table.to_frame()
         self._faults: list[tuple[int, str]] = []
-        self.settle_decimal([])
+        self.infer_decimal([])
 
-    def settle_decimal(self, numeric_columns: list[str]) -> None:
+    def infer_decimal(self, numeric_columns: list[str]) -> None:
         cells = set(chain.from_iterable(self.cells[numeric_columns].to_numpy()))
-        self._reader = CellReader.for_table(self._table, lead_of_the_point(cells))
+        self._reader = CellReader.for_table(self._table, net_votes_for_point(cells))
         self.decimal = self._reader.decimal
 
     def distinct(self, name: str) -> list[Value]:
@@ -42,7 +42,8 @@ class ColumnReader:
             elif folded(cell) not in MISSING:
                 text = (self.decimal == "," and plain_numeral(cell, ",")) or cell
                 alike.setdefault(identity(text), []).append(text)
-        if not any(str(key).startswith("+") for key in alike):  # Beside "+", a dash is a result.
+        # In a column that also holds "+", read "-" as a negative result, not as missing.
+        if not any(str(key).startswith("+") for key in alike):
             alike = {key: spellings for key, spellings in alike.items() if key not in ("-", ".")}
         values: list[Value] = []
         for key, spellings in alike.items():
@@ -51,11 +52,15 @@ class ColumnReader:
                     f"{self.name}: column {quoted(name)} holds both {quoted(alike[key[:-1]][0])} "
                     f"and {quoted(spellings[0])}; spell them alike, or clearly apart"
                 )
-            values += _values_spelt(spellings)
+            values += _values_from_spellings(spellings)
         return sorted(values, key=lambda v: (isinstance(v, str), _sort_key(v)))
 
     def as_pandas_reads(self, name: str, numbers: Floats) -> dict[float, Value]:
-        """For each of the numbers read from a column, what `pandas.read_csv` would make of it."""
+        """For each distinct number, the value that `pandas.read_csv` would give for its cell.
+
+        `numbers`, of shape (rows,), is the column in array form. A user's estimator was probably
+        fitted on what pandas read, so it expects these values.
+        """
         counts = Counter(zip(numbers.tolist(), map(str, self.cells[name]), strict=True))
         cells = {n: cell for (n, cell), _ in reversed(counts.most_common()) if not np.isnan(n)}
         if all(map(is_numeral, cells.values())):
@@ -65,7 +70,10 @@ class ColumnReader:
         return dict(cells)
 
     def numbers(self, name: str, feature: FeatureSpec) -> Floats:
-        """The column in array form, with NaN for an empty cell."""
+        """The column in array form, of shape (rows,), with NaN for an empty cell.
+
+        A cell that cannot be read is NaN too, and is recorded for `raise_any`.
+        """
         positions, cells = pd.factorize(self.cells[name].to_numpy())
         numbers = np.full(len(cells), np.nan)
         for position, cell in enumerate(cells):
@@ -86,8 +94,12 @@ class ColumnReader:
             raise TableError("\n".join([f"{self.name}:", *lines, *more]))
 
 
-def _values_spelt(spellings: list[str]) -> list[Value]:
-    """1 and 1.0 are one number, but codes such as 008, or 250.1 beside 250.10, stay as written."""
+def _values_from_spellings(spellings: list[str]) -> list[Value]:
+    """The values behind spellings that compare as equal. Usually there is just one.
+
+    "1" and "1.0" are one number. But "008", or "250.1" in a column that also has "250.10", is a
+    code, and stays as it is written.
+    """
     if not is_numeral(spellings[0]):
         return [spellings[0]]
     plain = {re.sub(r"\.0*$", "", spelling) for spelling in spellings}

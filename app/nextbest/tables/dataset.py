@@ -17,24 +17,28 @@ from nextbest.tables.columns import ColumnReader
 from nextbest.tables.header import require
 from nextbest.tables.table import Source, Table
 
+MAX_CLASSES = 200
+
 
 @dataclass(frozen=True)
 class Dataset:
     schema: Schema
     rows: Floats
-    """One row a person, with NaN for an empty cell."""
+    """Shape (rows, features), in array form, with NaN for an empty cell."""
     labels: Ints
+    """Shape (rows,): each row's position in `classes`."""
     classes: list[str]
     unlabelled: int
     """How many rows of the table were left out because their target is empty."""
     table_order: list[str]
     """The features in the order of the table's columns."""
     spellings: dict[str, dict[float, Value]]
-    """How the table writes each value of a feature with listed values."""
-    singles: Collection[str] = ()
+    """By feature name and then by level, the value as pandas would read it from the table."""
+    float32_columns: Collection[str] = ()
     """The columns that the table stores as float32."""
 
     def imputed_rows(self) -> Floats:
+        """`rows`, with each empty cell set to its feature's training median or mode."""
         return np.where(np.isnan(self.rows), self.schema.typical_row(), self.rows)
 
     def empty_cells(self) -> dict[str, int]:
@@ -42,7 +46,7 @@ class Dataset:
         return {f.name: int(count) for f, count in zip(self.schema, counts, strict=True) if count}
 
     def folds(self, count: int, seed: int = 0) -> Ints:
-        """Each row's fold. Rows are shuffled, and then dealt out class by class."""
+        """Shape (rows,): each row's fold, from 0 to `count` - 1, shuffled and stratified."""
         order = np.random.default_rng(seed).permutation(len(self.rows))
         order = order[np.argsort(self.labels[order], kind="stable")]
         return np.argsort(order) % count
@@ -69,7 +73,7 @@ def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Data
     if not declared:
         raise TableError(f"{reader.name} has no column besides the target, {quoted(target)}")
 
-    reader.settle_decimal(_numeric_columns(spec.target, declared))
+    reader.infer_decimal(_numeric_columns(spec.target, declared))
     classes = read_classes(spec.target, reader)
     declared = {name: _with_values(name, f, reader) for name, f in declared.items()}
     labels = read_labels(spec.target, classes, reader)
@@ -93,15 +97,15 @@ def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Data
         spellings={
             f.name: reader.as_pandas_reads(f.name, columns[f.name]) for f in features if f.levels
         },
-        singles=reader.singles,
+        float32_columns=reader.float32_columns,
     )
 
 
 def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
-    """Another table with the features and classes of one that is already read."""
+    """Read another table, such as a held-out one, with the features and classes of `like`."""
     features = {feature.name: feature for feature in like.schema}
     reader = _reader(spec, source, features)
-    reader.settle_decimal(_numeric_columns(spec.target, features))
+    reader.infer_decimal(_numeric_columns(spec.target, features))
     labels = read_labels(spec.target, like.classes, reader)
     rows = np.column_stack([reader.numbers(name, feature) for name, feature in features.items()])
     reader.raise_any()
@@ -124,7 +128,7 @@ def _numeric_columns(target: TargetSpec, features: Mapping[str, FeatureSpec]) ->
 
 
 def _with_values(name: str, feature: FeatureSpec, reader: ColumnReader) -> FeatureSpec:
-    """A category, or an ordinal of numbers, may leave its values to the table."""
+    """Fill in `values` from the table, for a category or numeric ordinal that lists none."""
     if feature.is_numeric or feature.levels:
         return feature
     if not (values := reader.distinct(name)):
@@ -139,9 +143,6 @@ def _with_values(name: str, feature: FeatureSpec, reader: ColumnReader) -> Featu
 
 def _empty_column(name: str, reader: ColumnReader) -> TableError:
     return TableError(f"{reader.name}: column {quoted(name)} is empty; fill it, or leave it out")
-
-
-MAX_CLASSES = 200
 
 
 def read_classes(target: TargetSpec, reader: ColumnReader) -> list[str]:
@@ -167,7 +168,7 @@ def read_classes(target: TargetSpec, reader: ColumnReader) -> list[str]:
 
 
 def read_labels(target: TargetSpec, classes: list[str], reader: ColumnReader) -> Floats:
-    """Each row's position in `classes`, or NaN."""
+    """Shape (rows,): each row's position in `classes`, or NaN if its target is empty."""
     if target.condition:
         return _meets_condition(target, reader)
     return reader.numbers(target.column, FeatureSpec(type="category", values=list(classes)))

@@ -1,4 +1,4 @@
-"""Rows of cells, through pandas, from delimited text, Parquet, xlsx or a DataFrame."""
+"""Reading rows of cells, through pandas, from delimited text, Parquet, xlsx or a DataFrame."""
 
 import codecs
 import csv
@@ -15,14 +15,14 @@ import pandas as pd
 
 from nextbest.errors import TableError, listed, quoted
 from nextbest.spec.values import tidy
-from nextbest.tables.header import ROWS_SEARCHED, likeness_to
+from nextbest.tables.header import ROWS_SEARCHED, header_scorer
 
 Cell = str | float
-"""Text, or a fraction that the file holds as a number, which no decimal mark can confuse."""
+"""Text, or a non-integer that the file stores as a number, and so has no decimal mark to guess."""
 
 _SEPARATORS = ",;\t|"
 _CELLS_AT_ONCE = 50_000
-_SPARE_CELLS = 200
+_SPARE_COLUMNS = 200  # Read beyond the header, so that a row that is too long can be reported.
 _AS_TEXT = {
     "header": None,
     "dtype": object,
@@ -34,17 +34,22 @@ _AS_TEXT = {
 
 @dataclass(frozen=True)
 class Sheet:
+    """A header and the rows below it, whatever format they came from."""
+
     header: list[Cell]
     first_row: int
-    """The number of the row below the header, as a spreadsheet counts."""
+    """The first data row's number, as a spreadsheet shows it. It is 1 if the header is no row."""
     rows: Callable[[], Iterator[list[Cell]]]
     separator: str = ""
-    singles: Sequence[int] = ()
+    float32_columns: Sequence[int] = ()
     """The positions of the columns that are stored as float32."""
 
 
 def from_file(path: Path, wanted: Sequence[str], encoding: str, setting: str) -> Sheet:
-    """`setting` is where the user can name the encoding."""
+    """Open a table, and find its header by the `wanted` column names.
+
+    `setting` is the spec key or flag that sets the encoding, for error messages.
+    """
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".pq"):
         return _parquet(path)
@@ -56,8 +61,13 @@ def from_file(path: Path, wanted: Sequence[str], encoding: str, setting: str) ->
 
 
 def from_frame(frame: pd.DataFrame) -> Sheet:
-    singles = [at for at, kind in enumerate(frame.dtypes) if str(kind).lower() == "float32"]
-    return Sheet(list(map(_cell, frame.columns)), 1, lambda: _typed_rows(frame), singles=singles)
+    float32_columns = [at for at, kind in enumerate(frame.dtypes) if str(kind).lower() == "float32"]
+    return Sheet(
+        list(map(_cell, frame.columns)),
+        1,
+        lambda: _typed_rows(frame),
+        float32_columns=float32_columns,
+    )
 
 
 @dataclass(frozen=True)
@@ -67,10 +77,16 @@ class _DelimitedText:
     setting: str
 
     def sheet(self, wanted: Sequence[str]) -> Sheet:
-        likeness = likeness_to(wanted)
+        """Choose the separator and the header row that together score best."""
+        score = header_scorer(wanted)
         separator, top, above = max(
-            ((s, top, i) for s in _SEPARATORS for top in [self._top(s)] for i in range(len(top))),
-            key=lambda found: likeness(found[1][found[2]]),
+            (
+                (s, top, i)
+                for s in _SEPARATORS
+                for top in [self._first_rows(s)]
+                for i in range(len(top))
+            ),
+            key=lambda found: score(found[1][found[2]]),
             default=(",", [[]], 0),
         )
         lines_above = above + sum(cell.count("\n") for row in top[:above] for cell in row)
@@ -80,11 +96,11 @@ class _DelimitedText:
             header, above + 2, lambda: self._rows(separator, lines_above, width), separator
         )
 
-    def _top(self, separator: str) -> list[list[str]]:
+    def _first_rows(self, separator: str) -> list[list[str]]:
         with self._opened() as file:
             widest = max(file.readline().count(separator) for _ in range(ROWS_SEARCHED))
-            names = range(widest + _SPARE_CELLS)
-            # A quotation mark may fail to parse, under a wrong separator or below the header.
+            names = range(widest + _SPARE_COLUMNS)
+            # A wrong separator or a stray quotation mark can break parsing, so retry on fewer rows.
             for count in (ROWS_SEARCHED, 10, 3, 1):
                 file.seek(0)
                 with suppress(pd.errors.ParserError):
@@ -96,13 +112,14 @@ class _DelimitedText:
         with self._opened() as file:
             for _ in range(lines_above):
                 file.readline()
-            # Only this engine tells a short row, whose cells may have shifted, from empty cells.
+            # Only the Python engine tells a short row from one that ends in empty cells. That
+            # matters, because a short row's cells may have shifted.
             blocks = pd.read_csv(
                 file,
                 sep=separator,
                 engine="python",
-                names=range(width + _SPARE_CELLS),
-                chunksize=1 + _CELLS_AT_ONCE // (width + _SPARE_CELLS),
+                names=range(width + _SPARE_COLUMNS),
+                chunksize=1 + _CELLS_AT_ONCE // (width + _SPARE_COLUMNS),
                 **_AS_TEXT,
             )
             rows = (row for block in blocks for row in block.to_numpy().tolist())
@@ -136,43 +153,45 @@ class _DelimitedText:
 
 
 def _parquet(path: Path) -> Sheet:
-    with _binary(path, "Parquet"):
+    with _read_errors_reported(path, "Parquet"):
         import pyarrow.parquet
 
         stored = pyarrow.parquet.read_schema(path)
 
     def rows() -> Iterator[list[Cell]]:
-        with _binary(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
+        with _read_errors_reported(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
             for batch in file.iter_batches(1 + _CELLS_AT_ONCE // len(stored)):
                 frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
                 yield from _typed_rows(frame)
 
-    singles = [at for at, kind in enumerate(stored.types) if kind == pyarrow.float32()]
-    return Sheet(list(map(_cell, stored.names)), 1, rows, singles=singles)
+    float32_columns = [at for at, kind in enumerate(stored.types) if kind == pyarrow.float32()]
+    return Sheet(list(map(_cell, stored.names)), 1, rows, float32_columns=float32_columns)
 
 
 def _workbook(path: Path, wanted: Sequence[str]) -> Sheet:
-    with _binary(path, "xlsx"):
+    with _read_errors_reported(path, "xlsx"):
         frames = pd.read_excel(
             path, sheet_name=None, engine="openpyxl", header=None, dtype=object, na_filter=False
         )
-    likeness = likeness_to(wanted)
+    score = header_scorer(wanted)
     candidates = [
-        (likeness(header), name, above, header)
+        (score(header), name, above, header)
         for name, frame in frames.items()
         for above, header in enumerate(_typed_rows(frame[:ROWS_SEARCHED]))
     ]
     if not candidates:
         raise TableError(f"{path} is empty")
     best, name, above, header = max(candidates, key=lambda found: found[0])
-    alike = dict.fromkeys(found[1] for found in candidates if found[0] == best)
-    if best[0] and len(alike) > 1:
-        raise TableError(f"{path} has the table on the sheets {listed(alike)}; keep one of them")
+    tied_sheets = dict.fromkeys(found[1] for found in candidates if found[0] == best)
+    if best[0] and len(tied_sheets) > 1:
+        raise TableError(
+            f"{path} has the table on the sheets {listed(tied_sheets)}; keep one of them"
+        )
     return Sheet(header, above + 2, lambda: _typed_rows(frames[name][above + 1 :]))
 
 
 @contextmanager
-def _binary(path: Path, kind: str) -> Iterator[None]:
+def _read_errors_reported(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except ImportError:
@@ -196,7 +215,7 @@ def _cell(value: Any) -> Cell:
     if isinstance(value, bool | np.bool_):
         return str(bool(value)).lower()
     if isinstance(value, float | np.floating | Decimal):
-        number = tidy(float(str(value)))  # By way of text, a float32 0.1 stays 0.1.
+        number = tidy(float(str(value)))  # Going through text keeps a float32 0.1 as 0.1.
         return number if isinstance(number, float) else str(number)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return str(value.date())

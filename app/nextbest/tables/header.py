@@ -9,19 +9,22 @@ from nextbest.spec.values import folded
 ROWS_SEARCHED = 50
 
 
-def likeness_to(wanted: Sequence[str]) -> Callable[[Sequence[object]], tuple[int, int]]:
-    """How much a row looks like the header. The first row with the most is taken for it."""
+def header_scorer(wanted: Sequence[str]) -> Callable[[Sequence[object]], tuple[int, int]]:
+    """A function that scores a row as a candidate header. The first best row is the header.
+
+    The score is the number of wanted names in the row, and then the number of filled cells.
+    """
     keys = set(map(_key, wanted))
 
-    def likeness(cells: Sequence[object]) -> tuple[int, int]:
+    def score(cells: Sequence[object]) -> tuple[int, int]:
         filled = [str(cell) for cell in cells if cell != ""]
         return len(keys.intersection(map(_key, filled))), len(filled)
 
-    return likeness
+    return score
 
 
 def column_names(header: Sequence[object], wanted: Sequence[str], source: str) -> list[str]:
-    """The header's names, with the wanted ones spelt as they are wanted."""
+    """The header's names. One that loosely matches a wanted name takes that name's spelling."""
     names = [str(cell) for cell in header]
     while names and not names[-1]:
         names.pop()

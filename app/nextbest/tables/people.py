@@ -8,37 +8,41 @@ from itertools import islice
 from nextbest.errors import TableError, quoted
 from nextbest.messages import Faults, Value
 from nextbest.spec.schema import Schema
-from nextbest.tables.cells import CellReader, lead_of_the_point
+from nextbest.tables.cells import CellReader, net_votes_for_point
 from nextbest.tables.files import Cell
 from nextbest.tables.header import require
 from nextbest.tables.table import Row, Table
 
-_ROWS_VOTING_TOGETHER = 1000
+_ROWS_PER_CHUNK = 1000
 
 
 @dataclass(frozen=True)
 class People:
-    """All that is needed to read a row apart from its table."""
+    """A table's layout. With it, a worker process can read a row without having the table."""
 
     count: int
     features: dict[str, int]
-    """By name, the position among a row's cells."""
+    """Each feature's position among a row's cells, by name."""
     others: dict[str, int]
     """The same for every other column. These identify the person."""
     reader: CellReader
 
     @classmethod
     def survey(cls, table: Table, schema: Schema, impute: bool) -> "People":
-        """One pass through the table, so that a fault of the whole file shows before any work."""
+        """Read the table once, to count its rows and infer its decimal mark.
+
+        A fault of the whole file is thus reported before any work starts.
+        """
         features = {name: at for at, name in enumerate(table.columns) if name in schema.columns}
         if not (impute and features):
             remedy = "; or impute what is missing" * bool(features)
             require(list(schema.columns), table.columns, table.name, remedy)
         numeric = [at for name, at in features.items() if not schema[schema.columns[name]].is_coded]
-        count = lead = 0
-        for rows in in_chunks(table.rows(), _ROWS_VOTING_TOGETHER):
+        count = votes = 0
+        for rows in in_chunks(table.rows(), _ROWS_PER_CHUNK):
             count += len(rows)
-            lead += lead_of_the_point({r.cells[at] for r in rows if not r.fault for at in numeric})
+            distinct = {row.cells[at] for row in rows if not row.fault for at in numeric}
+            votes += net_votes_for_point(distinct)
         if not count:
             raise TableError(f"{table.name} has no rows below its header")
         others = {
@@ -46,7 +50,7 @@ class People:
             for at, name in enumerate(table.columns)
             if name not in features
         }
-        return cls(count, features, others, CellReader.for_table(table, lead))
+        return cls(count, features, others, CellReader.for_table(table, votes))
 
     def identifiers(self, row: Row) -> dict[str, Cell]:
         return {name: row.cells[at] for name, at in self.others.items()}

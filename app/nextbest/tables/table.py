@@ -13,23 +13,25 @@ from nextbest.tables.files import Cell
 from nextbest.tables.header import column_names
 
 Source: TypeAlias = Path | pd.DataFrame
+# What an error message puts before a setting's name, according to where the user sets it.
 IN_THE_SPEC = "[table] "
 AS_A_FLAG = "--"
 
 
 class Row(NamedTuple):
     number: int
-    """As a spreadsheet counts."""
+    """The row's number as a spreadsheet would show it."""
     cells: list[Cell]
     """One for each of the table's columns."""
     fault: str | None
-    """Why the cells may not be under the right columns."""
+    """If the row does not fit the header, the reason. Its cells may then have shifted."""
 
 
 class Table:
-    """The wanted columns that it has go by exactly those names, however the file spells them.
+    """A file or DataFrame, read as named columns and rows of cells.
 
-    `prefix` is how messages lead up to the name of one of the `settings`.
+    A column that matches a `wanted` name takes exactly that name, however the file spells it.
+    `prefix` is IN_THE_SPEC or AS_A_FLAG, according to where the `settings` came from.
     """
 
     def __init__(
@@ -43,27 +45,29 @@ class Table:
             self.name, self._sheet = "the DataFrame", files.from_frame(source)
         self.separator = self._sheet.separator
         self.columns = column_names(self._sheet.header, wanted, self.name)
-        """A column without a name has an empty one."""
-        self.singles = {name for at, name in enumerate(self.columns) if at in self._sheet.singles}
+        """The columns' names, with "" for a column that has none."""
+        self.float32_columns = {
+            name for at, name in enumerate(self.columns) if at in self._sheet.float32_columns
+        }
 
     def rows(self) -> Iterator[Row]:
-        """Read afresh at each call. A file's empty rows are left out; a DataFrame has none."""
+        """The rows, read afresh at each call. Empty rows of text and xlsx files are skipped."""
         width = len(self.columns)
         for number, cells in enumerate(self._sheet.rows(), self._sheet.first_row):
             if not any(cells) and self._sheet.first_row > 1:
                 continue
-            if any(self._holds_rows(cell) for cell in cells if "\n" in str(cell)):
+            if any(self._swallows_rows(cell) for cell in cells if "\n" in str(cell)):
                 raise TableError(
                     f"{self.name}, row {number}: a quotation mark opens a cell that swallows the "
                     "rows below it; remove that mark"
                 )
             fault = None
             if len(cells) < width or any(cells[width:]):
-                fault = self._misfit(len(cells))
+                fault = self._width_fault(len(cells))
             yield Row(number, (cells + [""] * width)[:width], fault)
 
-    def whole(self) -> pd.DataFrame:
-        """The columns that someone has named, indexed by row number."""
+    def to_frame(self) -> pd.DataFrame:
+        """All cells, indexed by row number, without unnamed columns or a stored pandas index."""
         rows = {}
         for row in self.rows():
             if row.fault:
@@ -74,12 +78,16 @@ class Table:
         cells = pd.DataFrame(list(rows.values()), list(rows), self.columns, dtype=object)
         return cells.loc[:, ~cells.columns.str.fullmatch(r"|__index_level_\d+__")]
 
-    def _holds_rows(self, cell: Cell) -> bool:
-        """Two stray quotation marks in one column join whole rows, and leave the width right."""
+    def _swallows_rows(self, cell: Cell) -> bool:
+        """Whether the cell holds whole rows of the file.
+
+        Two stray quotation marks in one column make one cell of all that lies between them. The row
+        still has the right width, so only the cell's separators and line breaks reveal it.
+        """
         gaps, text = len(self.columns) - 1, str(cell)
         return bool(self.separator) and 1 < text.count(self.separator) == gaps * text.count("\n")
 
-    def _misfit(self, count: int) -> str:
+    def _width_fault(self, count: int) -> str:
         if not self.separator:
             return "has a cell beyond the header's last column; name that column, or clear the cell"
         return (

@@ -1,4 +1,4 @@
-"""Taking on the user's own fitted classifier: matching it to the spec, and compiling it."""
+"""Adopting a user's fitted classifier: matching it to the spec, and compiling it if possible."""
 
 import pickle
 import warnings
@@ -38,7 +38,7 @@ def read_estimator(path: Path) -> Any:
         ) from None
     except OSError as error:
         raise refusal(f"cannot read {path}: {error.strerror}") from None
-    except Exception as error:  # Unpickling runs foreign code, which may raise anything.
+    except Exception as error:  # Unpickling runs the user's code, which may raise anything.
         raise refusal(
             f"{path} does not unpickle ({error!r}); save it with joblib.dump, under the library "
             "versions that are installed here"
@@ -46,13 +46,14 @@ def read_estimator(path: Path) -> Any:
 
 
 def adopt(estimator: Any, data: Dataset, progress: Callable[[str], None]) -> RiskModel:
+    """The estimator as a risk model: flat trees if it compiles, and else a wrapper around it."""
     if not (hasattr(estimator, "predict_proba") and hasattr(estimator, "classes_")):
         raise refusal("must be a fitted classifier, with predict_proba and classes_")
     if getattr(estimator, "n_outputs_", 1) != 1:
         raise refusal("predicts several targets at once; fit it on the spec's target alone")
     rows = data.imputed_rows()[:_CHECKED_ROWS]
-    batched = _callable_form(estimator, data, rows)
-    if not data.singles and _depends_on_precision(batched, rows):
+    batched = _batched_estimator(estimator, data, rows)
+    if not data.float32_columns and _depends_on_precision(batched, rows):
         progress(
             "The estimator answers differently for float32 and float64, and is given float64. If "
             "it was fitted on float32, train on a DataFrame or a Parquet file with that type"
@@ -67,11 +68,15 @@ def adopt(estimator: Any, data: Dataset, progress: Callable[[str], None]) -> Ris
     return forest
 
 
-def _callable_form(estimator: Any, data: Dataset, rows: Floats) -> BatchedEstimator:
-    """Values go in as the table writes them or, failing that, as the spec does."""
+def _batched_estimator(estimator: Any, data: Dataset, rows: Floats) -> BatchedEstimator:
+    """Wrap the estimator so that it takes rows in array form, and try it on `rows`.
+
+    Values are first passed as the table spells them. If the estimator fails on those, they are
+    passed as the spec spells them.
+    """
     theirs = [str(name) for name in getattr(estimator, "feature_names_in_", [])]
     by_name = theirs != [f"Column_{i}" for i in range(len(theirs))]  # LightGBM makes those up.
-    ours = _names(theirs, data) if by_name else _names_by_position(estimator, data)
+    ours = _matched_names(theirs, data) if by_name else _names_by_position(estimator, data)
     names, columns = theirs if by_name else ours, [data.schema.columns[name] for name in ours]
     class_order = _class_order(estimator, data.classes)
     encoded = encoded_columns(estimator, names)
@@ -83,7 +88,7 @@ def _callable_form(estimator: Any, data: Dataset, rows: Floats) -> BatchedEstima
             categories = typed.get(feature.name)
             known = categories or encoded.get(name)
             spellings = spellings_for(feature, known, written.get(feature.name, {}))
-            dtype = "float32" if feature.name in data.singles else "float64"
+            dtype = "float32" if feature.name in data.float32_columns else "float64"
             arguments.append(Argument(name, column, spellings, feature.levels, categories, dtype))
         batched = BatchedEstimator(estimator, arguments, by_name, class_order)
         try:
@@ -96,23 +101,27 @@ def _callable_form(estimator: Any, data: Dataset, rows: Floats) -> BatchedEstima
 
 
 def _depends_on_precision(batched: BatchedEstimator, rows: Floats) -> bool:
-    narrow = replace(batched, arguments=[replace(a, dtype="float32") for a in batched.arguments])
+    as_float32 = replace(
+        batched, arguments=[replace(a, dtype="float32") for a in batched.arguments]
+    )
     with suppress(RequestError), warnings.catch_warnings(action="ignore"):
-        return bool(np.abs(narrow.probabilities(rows) - batched.probabilities(rows)).max() > 1e-3)
+        return bool(
+            np.abs(as_float32.probabilities(rows) - batched.probabilities(rows)).max() > 1e-3
+        )
     return False
 
 
 def _check_storable(estimator: Any) -> None:
     try:
         pickle.dumps(estimator)
-    except Exception as error:  # Pickling runs foreign code.
+    except Exception as error:  # Pickling runs the user's code, which may raise anything.
         raise refusal(
             f"cannot be pickled ({error}); move each lambda or local function into a module that "
             "the server can import"
         ) from None
 
 
-def _names(theirs: list[str], data: Dataset) -> list[str]:
+def _matched_names(theirs: list[str], data: Dataset) -> list[str]:
     """The spec's name for each of the estimator's. LightGBM writes "_" for a space."""
     features = data.schema.columns
     spaced = {name.replace(" ", "_"): name for name in features}
@@ -141,6 +150,7 @@ def _names_by_position(estimator: Any, data: Dataset) -> list[str]:
 
 
 def _class_order(estimator: Any, classes: list[str]) -> list[int]:
+    """For each of the target's classes, its column in the estimator's `predict_proba`."""
     theirs = Choices(np.asarray(estimator.classes_).tolist())
     order = [position for name in classes if (position := theirs.find(name)) is not None]
     if not len(order) == len(classes) == len(theirs.values):

@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from nextbest.errors import listed, quoted
 from nextbest.messages import Value
 from nextbest.risk.importers import from_lightgbm, from_xgboost
-from nextbest.risk.importers.source_trees import kind_of, refusal
+from nextbest.risk.importers.source_trees import refusal, type_name
 from nextbest.spec.features import Feature
 
 _MISSING_TO_PANDAS = {"None", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"}
@@ -22,7 +22,11 @@ _MISSING_TO_PANDAS = {"None", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"}
 def spellings_for(
     feature: Feature, encoded: list[Any] | None, written: dict[float, Value]
 ) -> list[Any] | None:
-    """None for a plain number. Its encoder knows `encoded`, and the table has `written`."""
+    """What to pass to the estimator for each level of the feature. None for a plain number.
+
+    `encoded` holds the categories that the estimator's encoder knows for this feature, if it has
+    one. `written` holds the table's spelling of each level.
+    """
     if encoded is not None and not (feature.levels and feature.role != "indirect"):
         _check_encoded_number(feature, encoded)
     is_plain_number = not (feature.is_coded or feature.type == "boolean" or encoded)
@@ -33,16 +37,16 @@ def spellings_for(
         return [ours[level] for level in feature.levels]
 
     theirs = levels_among(encoded, feature)
-    # Such a category reached the encoder as a missing value, if pandas read the table.
-    gaps = {level: math.nan for level, value in ours.items() if value in _MISSING_TO_PANDAS}
-    only_ours = ours.keys() - theirs.keys() - gaps.keys()
+    # If pandas read the table, a category such as "None" reached the encoder as NaN.
+    as_missing = {level: math.nan for level, value in ours.items() if value in _MISSING_TO_PANDAS}
+    only_ours = ours.keys() - theirs.keys() - as_missing.keys()
     only_theirs = [c for c in encoded if c not in theirs.values() and isinstance(c, str | int)]
     if not theirs or (only_ours and only_theirs):
         raise refusal(
             f"knows {quoted(feature.name)} as {listed(encoded)}, and the spec as "
             f"{listed(ours.values())}; spell the table's values as it does"
         )
-    return [(ours | gaps | theirs)[level] for level in feature.levels]
+    return [(ours | as_missing | theirs)[level] for level in feature.levels]
 
 
 def levels_among(categories: list[Any], feature: Feature) -> dict[float, Any]:
@@ -70,15 +74,19 @@ def _check_encoded_number(feature: Feature, encoded: list[Any]) -> None:
 def encoded_columns(estimator: Any, names: list[str]) -> dict[str, list[Any]]:
     """The categories that a fitted encoder anywhere in the estimator knows, by feature name."""
     found: dict[str, list[Any]] = {}
-    for name, categories in _encoded(estimator, names):
+    for name, categories in _encoder_categories(estimator, names):
         found.setdefault(name, categories)
     return found
 
 
-def _encoded(part: Any, names: Sequence[str]) -> Iterator[tuple[str, list[Any]]]:
-    """`names` are the columns that reach this part, which may itself see only an array."""
+def _encoder_categories(part: Any, names: Sequence[str]) -> Iterator[tuple[str, list[Any]]]:
+    """The column name and the categories of each encoded column in this part of an estimator.
+
+    `names` are the columns that reach the part. They are passed down because a part that was fitted
+    on an array does not know them.
+    """
     if hasattr(part, "feature_names_in_"):
-        names = _unlabelled(part.feature_names_in_, names)
+        names = _without_prefixes(part.feature_names_in_, names)
     elif getattr(part, "n_features_in_", len(names)) != len(names):
         names = []  # It sits in a wrapper that hands it only some of the columns.
     if isinstance(part, OneHotEncoder | OrdinalEncoder | TargetEncoder):
@@ -86,17 +94,17 @@ def _encoded(part: Any, names: Sequence[str]) -> Iterator[tuple[str, list[Any]]]
             yield name, categories.tolist()
     elif isinstance(part, Pipeline):
         for _, step in part.steps:
-            yield from _encoded(step, names)
+            yield from _encoder_categories(step, names)
             names = _names_after(step, names)
     elif isinstance(part, ColumnTransformer) and names:
         for label, transformer, _ in getattr(part, "transformers_", []):
             positions = part._transformer_to_input_indices[label]
-            yield from _encoded(transformer, [names[position] for position in positions])
+            yield from _encoder_categories(transformer, [names[position] for position in positions])
     elif isinstance(part, list | tuple):
         for child in part:
-            yield from _encoded(child, names)
+            yield from _encoder_categories(child, names)
     elif isinstance(part, BaseEstimator) or hasattr(part, "predict_proba"):
-        yield from _encoded(list(getattr(part, "__dict__", {}).values()), names)
+        yield from _encoder_categories(list(getattr(part, "__dict__", {}).values()), names)
 
 
 def _names_after(step: Any, names: Sequence[str]) -> Sequence[str]:
@@ -106,16 +114,16 @@ def _names_after(step: Any, names: Sequence[str]) -> Sequence[str]:
         after = step.get_feature_names_out(getattr(step, "feature_names_in_", names))
     except (AttributeError, ValueError):
         return []
-    return _unlabelled(after, names)
+    return _without_prefixes(after, names)
 
 
-def _unlabelled(names: Sequence[str], known: Sequence[str]) -> list[str]:
-    """A ColumnTransformer puts its transformer's label in front of each name."""
+def _without_prefixes(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Remove the "label__" that a ColumnTransformer puts in front of each name."""
     return [name if name in known else name.partition("__")[2] or name for name in names]
 
 
 def pandas_categories(estimator: Any, features: list[Feature]) -> dict[str, list[Any]]:
-    """The categories in the booster's own order, by feature name."""
+    """By feature name, the pandas categories that XGBoost or LightGBM was fitted on, in order."""
     booster = next(_boosters(estimator), None)
     if booster is None:
         return {}
@@ -123,8 +131,12 @@ def pandas_categories(estimator: Any, features: list[Feature]) -> dict[str, list
     names = [str(name).replace(" ", "_") for name in getattr(booster, "feature_names_in_", [])]
     # A ColumnTransformer puts its transformer's label in front of each name.
     inputs = [by_name.get(name) or by_name.get(name.partition("__")[2]) for name in names]
-    is_xgboost = kind_of(booster).startswith("xgboost.")
-    stored = from_xgboost.pandas_categories(booster) if is_xgboost else _placed(booster, inputs)
+    is_xgboost = type_name(booster).startswith("xgboost.")
+    stored = (
+        from_xgboost.pandas_categories(booster)
+        if is_xgboost
+        else _lightgbm_categories(booster, inputs)
+    )
     found = {}
     for position, categories in stored.items():
         if position >= len(inputs) or (feature := inputs[position]) is None:
@@ -141,7 +153,7 @@ def pandas_categories(estimator: Any, features: list[Feature]) -> dict[str, list
 
 
 def _boosters(part: Any) -> Iterator[Any]:
-    if kind_of(part).startswith(("xgboost.XGB", "lightgbm.LGBM")):
+    if type_name(part).startswith(("xgboost.XGB", "lightgbm.LGBM")):
         if part.__sklearn_is_fitted__():
             yield part
     elif isinstance(part, list | tuple):
@@ -151,14 +163,20 @@ def _boosters(part: Any) -> Iterator[Any]:
         yield from _boosters(list(getattr(part, "__dict__", {}).values()))
 
 
-def _placed(booster: Any, inputs: Sequence[Feature | None]) -> dict[int, list[Any]]:
-    """LightGBM keeps its lists of categories in order, but not which inputs they belong to."""
+def _lightgbm_categories(booster: Any, inputs: Sequence[Feature | None]) -> dict[int, list[Any]]:
+    """By input position, the pandas categories that LightGBM was fitted on.
+
+    LightGBM stores the lists in order, but not always which inputs they belong to. They are then
+    matched to the features from both ends, and the match counts only if the two agree.
+    """
     stored = from_lightgbm.pandas_categories(booster)
     positions = booster.booster_.params.get("categorical_column", [])
     if len(positions) != len(stored):  # An ordered category is coded, but split as a number.
-        listing = [(at, feature) for at, feature in enumerate(inputs) if feature and feature.levels]
-        positions = _first_fits(stored, listing)
-        if None in positions or positions != _first_fits(stored[::-1], listing[::-1])[::-1]:
+        candidates = [
+            (at, feature) for at, feature in enumerate(inputs) if feature and feature.levels
+        ]
+        positions = _greedy_match(stored, candidates)
+        if None in positions or positions != _greedy_match(stored[::-1], candidates[::-1])[::-1]:
             raise refusal(
                 "it is not clear which features it took as pandas categories; refit it behind an "
                 "OrdinalEncoder"
@@ -166,9 +184,14 @@ def _placed(booster: Any, inputs: Sequence[Feature | None]) -> dict[int, list[An
     return dict(zip(positions, stored, strict=True))
 
 
-def _first_fits(stored: list[list[Any]], listing: list[tuple[int, Feature]]) -> list[int | None]:
-    left = iter(listing)
+def _greedy_match(
+    stored: list[list[Any]], candidates: list[tuple[int, Feature]]
+) -> list[int | None]:
+    """For each list in turn, the position of the next feature that has all of its categories."""
+    remaining = iter(candidates)
     return [
-        next((at for at, feature in left if len(levels_among(each, feature)) == len(each)), None)
+        next(
+            (at for at, feature in remaining if len(levels_among(each, feature)) == len(each)), None
+        )
         for each in stored
     ]

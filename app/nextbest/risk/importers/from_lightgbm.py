@@ -16,11 +16,12 @@ from nextbest.risk.importers.source_trees import (
     scored_classes,
 )
 
-_AS_GOOD_AS_ZERO = float(np.float32(1e-35))
+_ZERO_THRESHOLD = float(np.float32(1e-35))  # LightGBM reads anything up to this size as zero.
 
 
 def read_trees(booster: Any, sample: Any) -> SourceTrees:
-    model = booster.booster_.dump_model()  # Up to the best iteration, as in its predictions.
+    # The dump stops at the best iteration, as LightGBM's predictions do.
+    model = booster.booster_.dump_model()
     objective, *settings = model.get("objective", "custom").split()
     if objective not in ("binary", "multiclass", "cross_entropy"):
         raise NotCompilableError(f"its objective is {objective}")
@@ -34,8 +35,8 @@ def read_trees(booster: Any, sample: Any) -> SourceTrees:
         raise NotCompilableError("its leaves are linear models")
     zero_is_missing = any(node.get("missing_type") == "Zero" for tree in nodes for node in tree)
     trees = [_tree(tree, factor) for tree in nodes]
-    sees = as_float64 if issparse(sample) and not zero_is_missing else _without_specks
-    return SourceTrees(trees, classes * rounds, sees, [0.0] * zero_is_missing)
+    convert_input = as_float64 if issparse(sample) and not zero_is_missing else _flush_to_zero
+    return SourceTrees(trees, classes * rounds, convert_input, [0.0] * zero_is_missing)
 
 
 def pandas_categories(booster: Any) -> list[list[Any]]:
@@ -43,12 +44,13 @@ def pandas_categories(booster: Any) -> list[list[Any]]:
     return list(booster.booster_.pandas_categorical or [])
 
 
-def _without_specks(table: Any) -> Floats:
+def _flush_to_zero(table: Any) -> Floats:
     numbers = as_float64(table)
-    return np.where(np.abs(numbers) <= _AS_GOOD_AS_ZERO, 0.0, numbers)
+    return np.where(np.abs(numbers) <= _ZERO_THRESHOLD, 0.0, numbers)
 
 
 def _breadth_first(root: dict[str, Any]) -> list[dict[str, Any]]:
+    """The nested nodes as a list. Each split gains "left", the position of its left child."""
     nodes = [root]
     for node in nodes:
         if "left_child" in node:

@@ -20,22 +20,23 @@ from nextbest.risk.importers.source_trees import (
 _BY_BITSET, _BY_HASH = 1, 2  # The kinds of categorical split, from scikit-learn 1.10.
 
 
-def read_forest(forest: Any, _: Any) -> SourceTrees:
-    """A single tree too."""
+def read_forest(forest: Any, _: Any = None) -> SourceTrees:
+    """Read a random forest, extra trees, or a single decision tree."""
 
-    def sees(table: Any) -> Floats:
+    def convert_input(table: Any) -> Floats:
         if getattr(forest, "is_categorical_", None) is not None:
             table = forest._preprocess_X(table, reset=False)
         return as_float32(table)
 
     trees = [_tree(each.tree_) for each in getattr(forest, "estimators_", [forest])]
-    return SourceTrees(trees, None, sees)
+    return SourceTrees(trees, None, convert_input)
 
 
 def read_gradient_boosting(booster: Any, sample: Any) -> SourceTrees:
     start = booster.init_
     if start != "zero" and not (type(start) is DummyClassifier and start.strategy == "prior"):
         raise NotCompilableError("its `init` is a model of its own")
+    # Under the exponential loss, the raw score is half the log odds.
     factor = 2 if booster.loss == "exponential" else 1
     stages = [[Tree.constant(factor * s) for s in booster._raw_predict_init(sample)[0]]]
     stages += [
@@ -46,18 +47,18 @@ def read_gradient_boosting(booster: Any, sample: Any) -> SourceTrees:
 
 
 def read_histogram_boosting(booster: Any, _: Any) -> SourceTrees:
-    def sees(table: Any) -> Floats:
+    def convert_input(table: Any) -> Floats:
         is_encoded = booster._preprocessor is not None
         return as_float64(booster._preprocessor.transform(table) if is_encoded else table)
 
     stages = [[Tree.constant(score) for score in booster._baseline_prediction[0]]]
     stages += [[_histogram_tree(each) for each in stage] for stage in booster._predictors]
-    return _boosted(booster, stages, sees)
+    return _boosted(booster, stages, convert_input)
 
 
-def _boosted(booster: Any, stages: list[list[Tree]], sees: Any) -> SourceTrees:
+def _boosted(booster: Any, stages: list[list[Tree]], convert_input: Any) -> SourceTrees:
     trees = [tree for stage in stages for tree in stage]
-    return SourceTrees(trees, scored_classes(len(booster.classes_)) * len(stages), sees)
+    return SourceTrees(trees, scored_classes(len(booster.classes_)) * len(stages), convert_input)
 
 
 def _tree(tree: Any, factor: float = 1.0) -> Tree:
@@ -78,7 +79,7 @@ def _tree(tree: Any, factor: float = 1.0) -> Tree:
 
 
 def _by_hash(words: Any) -> Subset:
-    """Extra trees part categories by one bit of the lowbias32 hash of a seed and the code."""
+    """Extra trees split categories by one bit of the lowbias32 hash of a seed and the code."""
 
     def goes_left(codes: Ints) -> Bools:
         mixed = codes.astype(np.uint32) ^ words[0]

@@ -19,7 +19,7 @@ from nextbest.risk.importers.source_trees import (
     scored_classes,
 )
 
-_ROUNDING = 1e-5  # It adds up its leaves in float32.
+_TOLERANCE = 1e-5  # XGBoost adds up its leaves in float32.
 
 
 def read_trees(booster: Any, sample: Any) -> SourceTrees:
@@ -34,20 +34,20 @@ def read_trees(booster: Any, sample: Any) -> SourceTrees:
         count = model["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
     weights = learner["gradient_booster"].get("weight_drop", model.get("weight_drop", [1] * count))
 
-    starts = np.float32(json.loads(learner["learner_model_param"]["base_score"])).astype(float)
+    base_scores = np.float32(json.loads(learner["learner_model_param"]["base_score"])).astype(float)
     classes = list(range(booster.n_classes_))
     if objective == "binary:logistic":
-        starts, classes = np.log(starts / (1 - starts)), scored_classes(2)
-    trees = [Tree.constant(start) for start in np.broadcast_to(starts, len(classes))]
+        base_scores, classes = np.log(base_scores / (1 - base_scores)), scored_classes(2)
+    trees = [Tree.constant(score) for score in np.broadcast_to(base_scores, len(classes))]
     trees += map(_tree, model["trees"][:count], weights)
     tree_class = classes + [classes[group] for group in model["tree_info"][:count]]
 
     # What a sparse matrix does not store is missing to XGBoost, not zero.
-    blanks = [0.0] * issparse(sample)
+    missing_markers = [0.0] * issparse(sample)
     if booster.missing is not None and not math.isnan(booster.missing):
-        blanks.append(float(np.float32(booster.missing)))
-    sees = _stored_as_float32 if issparse(sample) else as_float32
-    return SourceTrees(trees, tree_class, sees, blanks, _ROUNDING)
+        missing_markers.append(float(np.float32(booster.missing)))
+    convert_input = _sparse_as_float32 if issparse(sample) else as_float32
+    return SourceTrees(trees, tree_class, convert_input, missing_markers, _TOLERANCE)
 
 
 def pandas_categories(booster: Any) -> dict[int, list[Any]]:
@@ -83,7 +83,7 @@ def _tree(tree: dict[str, Any], weight: float) -> Tree:
         np.array(tree["left_children"]),
         np.array(tree["right_children"]),
         np.array(tree["split_indices"]),
-        np.nextafter(conditions, np.float32(-np.inf)).astype(float),  # It tests "less than".
+        np.nextafter(conditions, np.float32(-np.inf)).astype(float),  # XGBoost tests <, not <=.
         np.array(tree["default_left"], np.bool_),
         weight * conditions.astype(float)[:, None],
         {
@@ -93,7 +93,7 @@ def _tree(tree: dict[str, Any], weight: float) -> Tree:
     )
 
 
-def _stored_as_float32(table: Any) -> Floats:
-    """A stored number that rounds to zero is still not missing."""
+def _sparse_as_float32(table: Any) -> Floats:
+    """Round to float32, but keep a tiny stored number nonzero, since zero would mean missing."""
     rounded = as_float32(table)
     return np.where(rounded == 0, np.sign(as_float64(table)) * 1e-300, rounded)

@@ -1,9 +1,10 @@
-"""The steps in front of the trees, and whether they can be folded into the trees' splits.
+"""The preprocessing steps in front of the trees, and whether they can be folded into the splits.
 
-They can if each column that they put out follows from one feature alone, and never falls as a
-number rises, apart from a few marked values.
+They can if each column that they put out depends on one feature alone, and never falls as a numeric
+feature rises, except at a few known values such as an imputer's marker for missing.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,8 @@ from sklearn.frozen import FrozenEstimator
 
 from nextbest.risk.importers.source_trees import NotCompilableError
 
-# Exact types, because a subclass may do anything. Every imputer leaves a complete row as it is.
+# These are matched by exact type, because a subclass may do anything. Even the imputers that look
+# at other columns qualify, because they leave a complete row as it is.
 _COLUMN_BY_COLUMN = {
     *("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"),
     *("PowerTransformer", "QuantileTransformer"),
@@ -22,53 +24,54 @@ _COLUMN_BY_COLUMN = {
 _SEARCHES = model_selection.GridSearchCV | model_selection.RandomizedSearchCV
 
 
-def unwrapped(estimator: Any) -> tuple[list[Any], Any]:
+def unwrap(estimator: Any) -> tuple[list[Any], Any]:
     """The steps that prepare the input, in order, and the classifier behind them."""
     if isinstance(estimator, _SEARCHES):
-        return unwrapped(estimator.best_estimator_)
+        return unwrap(estimator.best_estimator_)
     if type(estimator) is FrozenEstimator:
-        return unwrapped(estimator.estimator)
+        return unwrap(estimator.estimator)
     if type(estimator) is not pipeline.Pipeline:
         return [], estimator
     *first, last = (step for _, step in estimator.steps)
-    more, classifier = unwrapped(last)
+    more, classifier = unwrap(last)
     return [step for step in first if step not in (None, "passthrough")] + more, classifier
 
 
-def prepared(steps: list[Any], table: Any) -> Any:
+def transform(steps: list[Any], table: Any) -> Any:
     for step in steps:
         table = step.transform(table)
     return table
 
 
-def markers(steps: list[Any]) -> list[float]:
+def missing_markers(steps: list[Any]) -> list[float]:
     """The numbers, such as 0 or -999, that an imputer takes for missing.
 
     Raises NotCompilableError if a step cannot be folded.
     """
     found = []
-    for step in _plain_steps(steps):
+    for step in _leaf_steps(steps):
         kind = type(step)
-        is_ours = kind.__module__.startswith("sklearn.")
+        is_sklearn = kind.__module__.startswith("sklearn.")
         is_selector = isinstance(step, feature_selection.SelectorMixin)
         is_identity = kind is preprocessing.FunctionTransformer and step.func is None
-        if not (is_ours and (kind.__name__ in _COLUMN_BY_COLUMN or is_selector or is_identity)):
+        if not (is_sklearn and (kind.__name__ in _COLUMN_BY_COLUMN or is_selector or is_identity)):
             raise NotCompilableError(f"its {kind.__name__} is no scaler, imputer or encoder")
         marker = getattr(step, "missing_values", None)
-        if isinstance(marker, int | float) and marker == marker:
+        if isinstance(marker, int | float) and not math.isnan(marker):
             if kind not in (impute.SimpleImputer, impute.MissingIndicator):
                 raise NotCompilableError(f"its {kind.__name__} replaces the number {marker}")
             found.append(float(marker))
     return found
 
 
-def _plain_steps(steps: list[Any]) -> Iterator[Any]:
+def _leaf_steps(steps: list[Any]) -> Iterator[Any]:
+    """The transformers inside any nesting of pipelines, column transformers and unions."""
     for step in steps:
         if type(step) is pipeline.Pipeline:
-            yield from _plain_steps([inner for _, inner in step.steps])
+            yield from _leaf_steps([inner for _, inner in step.steps])
         elif type(step) is compose.ColumnTransformer:
-            yield from _plain_steps([inner for _, inner, _ in step.transformers_])
+            yield from _leaf_steps([inner for _, inner, _ in step.transformers_])
         elif type(step) is pipeline.FeatureUnion:
-            yield from _plain_steps([inner for _, inner in step.transformer_list])
+            yield from _leaf_steps([inner for _, inner in step.transformer_list])
         elif step not in (None, "passthrough", "drop"):
             yield step

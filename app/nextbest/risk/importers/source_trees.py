@@ -1,4 +1,4 @@
-"""Another library's trees, in one form, still in terms of the columns that they were fitted on."""
+"""A library's trees in one common form, still splitting on the inputs that they were fitted on."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from nextbest.arrays import Bools, Floats, Ints
 from nextbest.errors import SpecError
 
 Subset = Callable[[Ints], Bools]
-"""Which of these category codes go left."""
+"""Takes category codes (codes,), and says which of them go left (codes,)."""
 
 
 class NotCompilableError(Exception):
@@ -24,7 +24,10 @@ def refusal(reason: str) -> SpecError:
 
 @dataclass(frozen=True)
 class Tree:
-    """By node. A child comes after its parent, and a leaf has a negative `left`."""
+    """One tree, as arrays of shape (nodes,).
+
+    A child comes after its parent, and a leaf has a negative `left`.
+    """
 
     left: Ints
     right: Ints
@@ -33,11 +36,13 @@ class Tree:
     """A value goes left if it is at most this."""
     missing_left: Bools
     values: Floats
-    """A line for each node: class probabilities, or one term of a score."""
+    """Class probabilities (nodes, classes), or for boosting a term of a score (nodes, 1)."""
     subsets: dict[int, Subset] = field(default_factory=dict)
+    """The categorical splits, by node. These have no threshold."""
 
     @classmethod
     def constant(cls, score: float) -> "Tree":
+        """A single leaf, which stands for a booster's initial score."""
         none = np.array([-1])
         return cls(none, none, none, np.zeros(1), np.zeros(1, np.bool_), np.array([[score]]))
 
@@ -47,20 +52,21 @@ class SourceTrees:
     trees: Sequence[Tree]
     tree_class: Sequence[int] | None
     """For boosting, the class to whose score each tree adds. None for a mean of probabilities."""
-    sees: Callable[[Any], Floats]
-    """From the estimator's input to the very numbers that its thresholds are compared with."""
-    blanks: Sequence[float] = ()
-    """Numbers that count as missing."""
+    convert_input: Callable[[Any], Floats]
+    """Turns the classifier's input into the numbers (rows, inputs) that its splits compare."""
+    missing_markers: Sequence[float] = ()
+    """Values of an input, besides NaN, that the trees treat as missing."""
     tolerance: float = 1e-11
+    """How far our probabilities may differ from the library's."""
 
 
 def scored_classes(classes: int) -> list[int]:
-    """Of two classes only the second has a score."""
+    """The classes that a booster keeps a score for. Of two classes, only the second has one."""
     return [1] if classes == 2 else list(range(classes))
 
 
 def as_float64(table: Any) -> Floats:
-    """A column of pandas categories becomes their codes."""
+    """An array, sparse matrix or DataFrame as a dense array. pandas categories become codes."""
     if hasattr(table, "select_dtypes"):
         names = table.select_dtypes("category").columns
         table = table.assign(**{n: table[n].cat.codes.where(table[n].notna()) for n in names})
@@ -68,14 +74,17 @@ def as_float64(table: Any) -> Floats:
 
 
 def as_float32(table: Any) -> Floats:
+    """The same, rounded to float32 but held as float64."""
     with np.errstate(over="ignore"):
         return as_float64(table).astype(np.float32).astype(np.float64)
 
 
 def in_bitset(words: Any) -> Subset:
+    """The subset of the codes whose bits are set in an array of 32-bit words."""
     return lambda codes: (words[codes // 32] >> (codes % 32) & 1) == 1
 
 
-def kind_of(classifier: Any) -> str:
+def type_name(classifier: Any) -> str:
+    """The library and the class, such as "sklearn.RandomForestClassifier"."""
     kind = type(classifier)
     return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"

@@ -1,4 +1,4 @@
-"""Tracing the trees' inputs back to the features, by running the real preprocessing.
+"""Finding out how a user's preprocessing encodes the features, by running it on trial rows.
 
 Nothing is recomputed from a scaler's parameters, so its rounding is matched to the last bit.
 """
@@ -8,112 +8,126 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from nextbest.arrays import Floats, Ints
+from nextbest.arrays import Bools, Floats, Ints
+from nextbest.risk.importers.flatten import CONSTANT
 from nextbest.spec.features import Feature
 from nextbest.spec.schema import Schema
 
-CONSTANT = -1
-_MOST_LISTED = 30
+_WIDEST_DISCRETE_INTEGER = 30
 _CELLS_AT_ONCE = 2_000_000
-_SIGN = np.int64(-(2**63))
+_SIGN_BIT = np.int64(-(2**63))
 
 
-def listed_values(feature: Feature) -> list[float]:
-    """All that the feature can be, or nothing if it can be any number in a range."""
+def discrete_values(feature: Feature) -> list[float]:
+    """Every value that the feature can take, in array form. Empty if it counts as continuous."""
+    if feature.role == "indirect":  # Its value after a plan is a mean, so it may be any fraction.
+        return []
     low, high = feature.bounds
-    if feature.role != "indirect" and feature.type == "integer" and high - low <= _MOST_LISTED:
+    if feature.type == "integer" and high - low <= _WIDEST_DISCRETE_INTEGER:
         return [float(whole) for whole in range(math.ceil(low), math.floor(high) + 1)]
-    return [] if feature.role == "indirect" else feature.levels
+    return feature.levels
 
 
-class Tracer:
-    """`view` gives what the trees see of rows.
+class TracedEncoding:
+    """The `flatten.Encoding` of a preprocessing function that can only be called.
 
-    `marked` has, by column, the numbers at which the view may leave its otherwise rising course.
-    Values are tried between the two lines of `limits`.
+    `transform` turns rows (rows, features) into the trees' inputs (rows, inputs).
+    `special_values` has, by column, the values of a continuous feature at which an input may not
+    rise with it, such as a -999 that an imputer replaces. `bounds`, of shape (2, features), holds
+    the least and the greatest value to try.
     """
 
     def __init__(
         self,
-        view: Callable[[Floats], Floats],
+        transform: Callable[[Floats], Floats],
         schema: Schema,
-        marked: Mapping[int, Sequence[float]],
-        limits: Floats,
+        special_values: Mapping[int, Sequence[float]],
+        bounds: Floats,
     ) -> None:
-        self._view, self.schema, self._limits = view, schema, limits
-        self._usual = schema.typical_row()
-        self._marked = {column: sorted(set(numbers)) for column, numbers in marked.items()}
-        self._samples = [
-            listed_values(feature) or [*self._marked.get(column, []), *limits[:, column]]
+        self._transform, self.schema, self._bounds = transform, schema, bounds
+        self._typical = schema.typical_row()
+        self._special = {column: sorted(set(values)) for column, values in special_values.items()}
+        samples = [
+            discrete_values(feature) or [*self._special.get(column, []), *bounds[:, column]]
             for column, feature in enumerate(schema)
         ]
-        depth = max(map(len, self._samples))
-        varied = np.column_stack([np.resize(samples, depth) for samples in self._samples])
-        self._seen = view(varied)
-        self.sources = self._sources(varied)
-        """For each input, the column that it follows, or CONSTANT."""
+        # Row i holds each feature's sample i. A feature with fewer samples repeats them.
+        depth = max(map(len, samples))
+        sample_rows = np.column_stack([np.resize(values, depth) for values in samples])
+        self._sample_inputs = transform(sample_rows)
+        self.columns = self._find_columns(sample_rows)
+
+    def is_discrete(self, input_: int) -> bool:
+        column = self.columns[input_]
+        return column == CONSTANT or bool(discrete_values(self.schema[column]))
 
     def known_points(self, input_: int) -> tuple[Floats, Floats]:
-        """The listed or marked values of the input's feature, and what the trees see of each."""
-        column = self.sources[input_]
+        column = self.columns[input_]
         if column == CONSTANT:
-            return np.zeros(1), self._seen[:1, input_]
-        values = listed_values(self.schema[column]) or self._marked.get(column, [])
-        return np.array(values, dtype=np.float64), self._seen[: len(values), input_]
+            return np.zeros(1), self._sample_inputs[:1, input_]
+        values = discrete_values(self.schema[column]) or self._special.get(column, [])
+        return np.array(values, dtype=np.float64), self._sample_inputs[: len(values), input_]
 
-    def thresholds(self, inputs: Ints, limits: Floats) -> Floats:
-        """For each pair, the largest value of the feature at which the input is within the limit.
-
-        Infinity if all are, and minus infinity if none is.
-        """
-        pairs, back = np.unique(np.column_stack([inputs, limits]), axis=0, return_inverse=True)
-        inputs, limits = pairs[:, 0].astype(np.int64), pairs[:, 1]
-        # One row tries a value for each column at once.
-        order = np.argsort(self.sources[inputs], kind="stable")
-        columns = self.sources[inputs][order]
+    def feature_thresholds(self, inputs: Ints, thresholds: Floats) -> Floats:
+        pairs, pair = np.unique(np.column_stack([inputs, thresholds]), axis=0, return_inverse=True)
+        inputs, thresholds = pairs[:, 0].astype(np.int64), pairs[:, 1]
+        # Searches on different features can share a trial row, so each feature's searches are
+        # dealt out to rows 0, 1, 2 and so on.
+        order = np.argsort(self.columns[inputs], kind="stable")
+        columns = self.columns[inputs][order]
         rows = np.empty(len(order), np.int64)
         rows[order] = np.arange(len(order)) - columns.searchsorted(columns)
-        batch, result = 1 + _CELLS_AT_ONCE // max(self._seen.shape[1], len(self.schema)), limits * 0
-        for first in np.unique(rows // batch):
-            some = rows // batch == first
-            result[some] = self._bisect(rows[some] % batch, inputs[some], limits[some])
-        return result[back.ravel()]
+        batch_size = 1 + _CELLS_AT_ONCE // max(len(self.columns), len(self.schema))
+        result = np.empty(len(pairs))
+        for batch in np.unique(rows // batch_size):
+            some = rows // batch_size == batch
+            result[some] = self._bisect(rows[some] % batch_size, inputs[some], thresholds[some])
+        return result[pair.ravel()]
 
-    def _sources(self, varied: Floats) -> Ints:
-        """Each trial varies the columns with one bit set in their number, counted from one."""
-        usual, numbers = self._view(self._usual[None]), np.arange(1, len(self.schema) + 1)
-        sources = np.zeros(usual.shape[1], np.int64)
+    def _find_columns(self, sample_rows: Floats) -> Ints:
+        """The column that each input depends on, or CONSTANT, in about log2(features) trials.
+
+        Features are numbered from 1, and trial b varies those whose number has bit b set. So the
+        trials in which an input changes spell its feature's number, which is 0 if it has none.
+        """
+        typical, numbers = self._transform(self._typical[None]), np.arange(1, len(self.schema) + 1)
+        found = np.zeros(typical.shape[1], np.int64)
         for bit in range(len(self.schema).bit_length()):
-            seen = self._view(np.where(numbers >> bit & 1, varied, self._usual))
-            is_same = (seen == usual) | (np.isnan(seen) & np.isnan(usual))
-            sources += ~is_same.all(axis=0) << bit
-        return sources - 1
+            varied = self._transform(np.where(numbers >> bit & 1, sample_rows, self._typical))
+            is_same = (varied == typical) | (np.isnan(varied) & np.isnan(typical))
+            found += ~is_same.all(axis=0) << bit
+        return found - 1
 
-    def _bisect(self, rows: Ints, inputs: Ints, limits: Floats) -> Floats:
-        columns = self.sources[inputs]
+    def _bisect(self, rows: Ints, inputs: Ints, thresholds: Floats) -> Floats:
+        """`feature_thresholds` for one batch. All are (searches,); search i uses row `rows[i]`.
 
-        def is_within(ranks: Ints) -> Ints:
-            trial = np.tile(self._usual, (rows.max() + 1, 1))
+        It bisects the floats' ranks, so it ends on two neighbouring floats within 64 steps.
+        """
+        columns = self.columns[inputs]
+
+        def goes_left(ranks: Ints) -> Bools:
+            trial = np.tile(self._typical, (rows.max() + 1, 1))
             trial[rows, columns] = _float_of(ranks)
-            for column, marked in self._marked.items():
+            # Bisection needs a monotone function, so a special value gives way to the next float.
+            for column, special in self._special.items():
                 values = trial[:, column]
-                values[:] = np.where(np.isin(values, marked), np.nextafter(values, np.inf), values)
-            return np.asarray(self._view(trial)[rows, inputs] <= limits)
+                values[:] = np.where(np.isin(values, special), np.nextafter(values, np.inf), values)
+            return np.asarray(self._transform(trial)[rows, inputs] <= thresholds)
 
-        low, high = (_rank_of(bounds[columns]) for bounds in self._limits)
-        none, every = ~is_within(low), is_within(high)
+        low, high = (_rank_of(bound[columns]) for bound in self._bounds)
+        none_left, all_left = ~goes_left(low), goes_left(high)
         while np.any(low + 1 < high):
-            middle = (low >> 1) + (high >> 1) + (low & high & 1)
-            within = is_within(middle)
-            low, high = np.where(within, middle, low), np.where(within, high, middle)
-        return np.where(none, -np.inf, np.where(every, np.inf, _float_of(low)))
+            middle = (low >> 1) + (high >> 1) + (low & high & 1)  # low + high could overflow.
+            is_left = goes_left(middle)
+            low, high = np.where(is_left, middle, low), np.where(is_left, high, middle)
+        return np.where(none_left, -np.inf, np.where(all_left, np.inf, _float_of(low)))
 
 
 def _rank_of(numbers: Floats) -> Ints:
-    """Whole numbers in the order of the floats, with neighbours one apart."""
+    """Integers in the same order as the floats, such that neighbouring floats are 1 apart."""
     bits = np.ascontiguousarray(numbers).view(np.int64)
-    return np.where(bits < 0, _SIGN - np.minimum(bits, -1), bits)
+    return np.where(bits < 0, _SIGN_BIT - np.minimum(bits, -1), bits)
 
 
 def _float_of(ranks: Ints) -> Floats:
-    return np.where(ranks < 0, _SIGN - np.minimum(ranks, -1), ranks).view(np.float64)
+    return np.where(ranks < 0, _SIGN_BIT - np.minimum(ranks, -1), ranks).view(np.float64)
