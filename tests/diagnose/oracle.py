@@ -45,6 +45,30 @@ def naive_joint(spec, table):
     return lambda findings: prior * np.prod([likelihood[finding] for finding in findings], axis=0)
 
 
+def interviewer_of(model):
+    return model._engines.interviewer
+
+
+def own_joint(model):
+    """P(findings, class) under the class model of `auto`, by the chain rule."""
+    names = list(model.describe().example)
+    class_model = interviewer_of(model).policies["auto"].class_model
+
+    def chance(answers):
+        if not answers:
+            return 1.0
+        *earlier, last = answers
+        weights = class_model.component_weights(earlier)
+        return chance(earlier) * weights @ class_model.likelihood[last]
+
+    def joint(findings):
+        answers = sorted(class_model.bins.answer(names.index(n), value) for n, value in findings)
+        posterior = model.diagnose(dict(findings), unavailable=names).posterior
+        return chance(answers) * np.array(list(posterior.values()))
+
+    return joint
+
+
 class Oracle:
     """Findings are a frozenset of (feature, value). Costs are weighted by their probability."""
 

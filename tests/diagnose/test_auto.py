@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from nextbest.diagnose.fitting.binning import quantile_cuts
-from nextbest.diagnose.policy import EFFORTS
-from tests.diagnose.oracle import Oracle, random_problem
+from nextbest.diagnose.policy import PLANNER_LIMITS
+from tests.diagnose.oracle import Oracle, own_joint, random_problem
 
 NOTHING = frozenset()
 
@@ -18,36 +18,15 @@ def noise(rng, rows, columns):
     return pd.DataFrame(rng.integers(2, size=(rows, columns))).add_prefix("noise")
 
 
-def asked_of(model, patient, **fields):
+def interview(model, patient, **fields):
     observed = {}
     while (step := model.diagnose(observed, **fields)).feature:
         observed[step.feature] = patient[step.feature]
     return list(observed), step
 
 
-def own_joint(model):
-    """P(findings, class) under the model's beliefs, by the chain rule."""
-    names = list(model.describe().example)
-    beliefs = model._engines.interviewer.policies["auto"].beliefs
-
-    def chance(findings):
-        if not findings:
-            return 1.0
-        *earlier, (name, value) = sorted(findings)
-        weights = beliefs.weights([beliefs.bins.answer(names.index(n), v) for n, v in earlier])
-        return (
-            chance(earlier)
-            * weights
-            @ beliefs.likelihood[beliefs.bins.answer(names.index(name), value)]
-        )
-
-    return lambda f: (
-        chance(f) * np.array(list(model.diagnose(dict(f), unavailable=names).posterior.values()))
-    )
-
-
 @pytest.mark.parametrize("seed", range(4))
-def test_on_its_own_beliefs_it_equals_exhaustive_dynamic_programming(train, seed):
+def test_on_its_own_class_model_it_equals_exhaustive_dynamic_programming(train, seed):
     spec, table = random_problem(seed, features=5, groups=True)
     table["f0"] = np.where(table.y == "c0", table.f1 % 2, table.f2 % 2)
     model = train(spec, table)
@@ -69,14 +48,14 @@ def test_an_exclusive_or_pair_is_found(train, kind, distractors):
     table = table.assign(a=a if kind == "number" else a > 0, b=b if kind == "number" else b > 0)
     spec = spec_for({"a": {"type": kind}, "b": {"type": kind}}, type="boolean")
     model = train(spec, table.assign(y=(a > 0) ^ (b > 0))[:1000])
-    interviews = [asked_of(model, patient) for patient in table[1000:].to_dict("records")]
+    interviews = [interview(model, patient) for patient in table[1000:].to_dict("records")]
     truth = ((a > 0) ^ (b > 0))[1000:].astype(str)
     assert np.mean([step.diagnosis for _, step in interviews] == truth) > 0.95
     assert all(set(asked[:2]) == {"a", "b"} for asked, _ in interviews)
     assert np.mean([len(asked) for asked, _ in interviews]) < 2.5
 
 
-@pytest.mark.parametrize("policy", EFFORTS)
+@pytest.mark.parametrize("policy", PLANNER_LIMITS)
 @pytest.mark.parametrize("distractors", [1, 40])
 def test_a_useless_test_that_makes_its_group_cheap_is_found(train, policy, distractors):
     rng = np.random.default_rng(0)
@@ -86,7 +65,7 @@ def test_a_useless_test_that_makes_its_group_cheap_is_found(train, policy, distr
         "marker": {"price": 500, "group": "blood", "price_in_group": 1},
     }
     model = train(spec_for(features, type="boolean"), table.assign(y=table.marker))
-    asked, step = asked_of(model, table.iloc[0], policy=policy, budget_left=4)
+    asked, step = interview(model, table.iloc[0], policy=policy, budget_left=4)
     assert (asked, step.diagnosis) == (["needle", "marker"], str(table.marker[0]))
 
 
@@ -101,7 +80,7 @@ def test_copies_of_one_test_are_bought_and_believed_once(train):
     positive = dict.fromkeys(model.describe().example, 1)
     assert model.diagnose(positive).posterior["1"] == pytest.approx(0.8, abs=0.03)
     assert model.diagnose(positive, policy="ifco").posterior["1"] > 0.99
-    assert len(asked_of(model, positive)[0]) == 1
+    assert len(interview(model, positive)[0]) == 1
 
 
 def test_independent_features_keep_naive_bayes(train):
@@ -121,19 +100,19 @@ def test_quantile_bins_give_a_pile_of_zeros_one_bin():
     assert quantile_cuts(np.array([0.0] * 90 + list(range(1, 11))), 3).tolist() == [0.5, 5.5]
 
 
+def a_value_for(question, answer):
+    if answer.value is not None:
+        return answer.value
+    edge = answer.up_to if answer.up_to is not None else (answer.above or 0) + 1
+    return int(edge) if question.type == "integer" else edge
+
+
 def test_each_answer_foretells_the_next_posterior(model):
     observed = {}
     while question := (step := model.diagnose(observed, error_cost=500)).question:
         assert question.feature == step.feature
         for answer in question.answers:
-            edge = answer.up_to if answer.up_to is not None else (answer.above or 0) + 1
-            value = (
-                answer.value
-                if answer.value is not None
-                else int(edge)
-                if question.type == "integer"
-                else edge
-            )
+            value = a_value_for(question, answer)
             after = model.diagnose(observed | {question.feature: value})
             assert after.posterior == pytest.approx(answer.posterior)
             assert after.diagnosis == answer.diagnosis

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from nextbest.diagnose.fitting.binning import supervised_cuts
-from nextbest.diagnose.policy import EFFORTS
+from nextbest.diagnose.policy import PLANNER_LIMITS
 from tests.diagnose.oracle import Oracle, naive_joint, random_problem
 
 NOTHING = frozenset()
@@ -41,7 +41,8 @@ def test_it_is_exact_with_groups_budgets_and_unavailable_tests(train, seed):
 
 
 def test_the_lookahead_stays_close_to_the_optimum(train, monkeypatch):
-    monkeypatch.setitem(EFFORTS, "ifco", replace(EFFORTS["ifco"], exact_work_few_tests=0))
+    never_exact = replace(PLANNER_LIMITS["ifco"], exact_work_few_tests=0)
+    monkeypatch.setitem(PLANNER_LIMITS, "ifco", never_exact)
     regrets = []
     for seed in range(8):
         spec, table = random_problem(seed, features=6)

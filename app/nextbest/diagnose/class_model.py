@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -12,62 +13,86 @@ from nextbest.arrays import Floats, Ints, Part, frozen
 
 @dataclass(frozen=True)
 class Bins:
-    """Answers are numbered across all features; feature f has `first[f]` up to `first[f + 1]`."""
+    """The possible answers to every test, numbered in one sequence across all features."""
 
-    first: Ints
+    first_answer: Ints
+    """(features + 1,). Feature f owns the answers `first_answer[f]:first_answer[f + 1]`."""
     upper_edges: Floats
-    """The greatest value of each answer; infinity for a feature's last."""
+    """(answers,). The greatest value in each bin, which is infinity for a feature's last."""
 
     @classmethod
-    def from_cuts(cls, cuts: list[Floats]) -> "Bins":
-        first = np.cumsum([0, *(len(c) + 1 for c in cuts)], dtype=np.int64)
-        return cls(first, np.concatenate([np.append(c, np.inf) for c in cuts]))
+    def from_cuts(cls, cuts: list[Floats]) -> Self:
+        """`cuts` has one ascending array for each feature. n cuts make n + 1 bins."""
+        first_answer = np.cumsum([0, *(len(c) + 1 for c in cuts)], dtype=np.int64)
+        return cls(first_answer, np.concatenate([np.append(c, np.inf) for c in cuts]))
 
     @cached_property
-    def counts(self) -> Ints:
-        return np.diff(self.first)
+    def answer_counts(self) -> Ints:
+        """How many answers each feature has, (features,)."""
+        return np.diff(self.first_answer)
 
     @cached_property
     def _as_lists(self) -> tuple[list[int], list[float]]:
-        return self.first.tolist(), self.upper_edges.tolist()
+        """For one value at a time, bisecting a list is faster than a call to NumPy."""
+        return self.first_answer.tolist(), self.upper_edges.tolist()
 
     def cuts(self, column: int) -> Floats:
-        return self.upper_edges[self.first[column] : self.first[column + 1] - 1]
+        return self.upper_edges[self.first_answer[column] : self.first_answer[column + 1] - 1]
 
     def answer(self, column: int, value: float) -> int:
-        first, edges = self._as_lists
-        return bisect_left(edges, value, first[column], first[column + 1] - 1)
+        first_answer, edges = self._as_lists
+        return bisect_left(edges, value, first_answer[column], first_answer[column + 1] - 1)
 
     def answers(self, rows: Floats) -> Ints:
-        """The answer in each cell, and -1 in an empty one."""
-        columns = [self.first[c] + self.cuts(c).searchsorted(v) for c, v in enumerate(rows.T)]
-        return np.where(np.isnan(rows), -1, np.column_stack(columns))
+        """The answer in each cell of `rows`, (rows, features). An empty (NaN) cell gives -1."""
+        by_column = [
+            self.first_answer[column] + self.cuts(column).searchsorted(values)
+            for column, values in enumerate(rows.T)
+        ]
+        return np.where(np.isnan(rows), -1, np.column_stack(by_column))
+
+    def columns_of(self, answers: Sequence[int]) -> list[int]:
+        """The column of the feature that owns each answer."""
+        columns: list[int] = (self.first_answer.searchsorted(answers, side="right") - 1).tolist()
+        return columns
+
+
+def _is_partition(offsets: Ints, parts: int, total: int) -> bool:
+    """Whether `offsets` splits `range(total)` into that many parts, none of them empty."""
+    ends_fit = len(offsets) == parts + 1 and offsets[0] == 0 and offsets[-1] == total
+    return bool(ends_fit and np.all(np.diff(offsets) > 0))
 
 
 @dataclass(frozen=True)
 class LatentClassModel:
-    """A mixture of profiles. Each belongs to one class, and within it features are independent.
+    """A mixture in which each component belongs to one class, and has independent features.
 
-    Naive Bayes has one profile for each class. Class c owns the profiles from `first_profile[c]`
-    up to `first_profile[c + 1]`.
+    Naive Bayes is the case of one component for each class. Throughout the package, `weights`
+    are the probabilities of the components, and `posterior` those of the classes.
     """
 
     bins: Bins
-    first_profile: Ints
+    first_component: Ints
+    """(classes + 1,). Class c owns the components `first_component[c]:first_component[c + 1]`."""
     prior: Floats
+    """(components,). The weights before any finding."""
     likelihood: Floats
-    """For each answer, its probability under each profile."""
-    doubt: float = 0.0
-    """The chance that the findings say nothing about this person, who then keeps the prior.
+    """(answers, components). The probability of each answer in each component."""
+    prior_shrinkage: float = 0.0
+    """The share of the posterior that stays with the class prior, whatever the findings.
 
-    It calibrates the posterior and, being linear, leaves the planner's arithmetic exact.
+    It calibrates the posterior. It is linear, so planning stays exact: see `shrunk_error_cost`.
     """
     synergy: Floats | float = 0.0
-    """For each feature, how much it is worth looking for a partner; see `planning.pairs`."""
+    """(features,), or 0 for all. The lookahead tries pairs among the features where it is highest.
+
+    See `planning.information.synergies`.
+    """
 
     @property
     def is_mixture(self) -> bool:
-        return len(self.prior) >= len(self.first_profile)
+        """Whether any class has more than one component."""
+        return len(self.prior) >= len(self.first_component)
 
     @cached_property
     def log_prior(self) -> Floats:
@@ -75,50 +100,64 @@ class LatentClassModel:
 
     @cached_property
     def class_prior(self) -> Floats:
-        return self.by_class(self.prior)
+        return self.sum_by_class(self.prior)
 
-    def weights(self, answers: Sequence[int]) -> Floats:
-        """The posterior over profiles. In logs, since thousands of findings would underflow."""
-        logs = np.log(self.likelihood[sorted(answers)]).sum(axis=0) + self.log_prior
-        weights: Floats = np.exp(logs - logs.max())
+    def component_weights(self, answers: Sequence[int]) -> Floats:
+        """The probability of each component given the answers, (components,)."""
+        # A product over thousands of findings would underflow, so sum logarithms. Sorting makes
+        # the rounding the same in whatever order the findings came.
+        log_joint = np.log(self.likelihood[sorted(answers)]).sum(axis=0) + self.log_prior
+        weights: Floats = np.exp(log_joint - log_joint.max())
         weights /= weights.sum()
         return weights
 
-    def by_class(self, weights: Floats) -> Floats:
-        return np.add.reduceat(weights, self.first_profile[:-1], axis=-1)
+    def sum_by_class(self, weights: Floats) -> Floats:
+        """From (..., components) to (..., classes), without prior shrinkage."""
+        return np.add.reduceat(weights, self.first_component[:-1], axis=-1)
 
-    def posterior(self, weights: Floats) -> Floats:
-        return np.minimum(
-            (1 - self.doubt) * self.by_class(weights) + self.doubt * self.class_prior, 1
-        )
+    def class_posterior(self, weights: Floats) -> Floats:
+        """From (..., components) to the calibrated class probabilities, (..., classes)."""
+        shrinkage = self.prior_shrinkage
+        posterior = (1 - shrinkage) * self.sum_by_class(weights) + shrinkage * self.class_prior
+        return np.minimum(posterior, 1)
 
-    def doubted(self, error_cost: Floats) -> Floats:
-        """The error costs by the class of the profile, in place of the true class."""
-        return (1 - self.doubt) * error_cost + self.doubt * (self.class_prior @ error_cost)
+    def shrunk_error_cost(self, error_cost: Floats) -> Floats:
+        """Fold the prior shrinkage into the error costs, (classes, classes).
+
+        `sum_by_class(weights) @ result` equals `class_posterior(weights) @ error_cost`, so a
+        planner that is given the result needs to know nothing of shrinkage.
+        """
+        shrinkage = self.prior_shrinkage
+        return (1 - shrinkage) * error_cost + shrinkage * (self.class_prior @ error_cost)
 
     def to_part(self) -> Part:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-        return arrays | {"first_answer": self.bins.first, "upper_edges": self.bins.upper_edges}
+        return {
+            "first_answer": self.bins.first_answer,
+            "upper_edges": self.bins.upper_edges,
+            "first_component": self.first_component,
+            "prior": self.prior,
+            "likelihood": self.likelihood,
+            "prior_shrinkage": self.prior_shrinkage,
+            "synergy": self.synergy,
+        }
 
     @classmethod
-    def from_part(cls, part: Part, features: int, classes: int) -> "LatentClassModel":
-        """Compiled code follows the indices blindly, so each is checked here."""
-        bins = Bins(frozen(part["first_answer"]), frozen(part["upper_edges"]))
-        first_profile, prior, likelihood = (
-            frozen(part[k]) for k in ("first_profile", "prior", "likelihood")
+    def from_part(cls, part: Part, features: int, classes: int) -> Self:
+        """Read a stored model, checking its offsets, since compiled code has no bounds checks."""
+        model = cls(
+            bins=Bins(frozen(part["first_answer"]), frozen(part["upper_edges"])),
+            first_component=frozen(part["first_component"]),
+            prior=frozen(part["prior"]),
+            likelihood=frozen(part["likelihood"]),
+            prior_shrinkage=part["prior_shrinkage"],
+            synergy=part["synergy"],
         )
-        beliefs = cls(bins, first_profile, prior, likelihood, part["doubt"], part["synergy"])
-        answers, profiles = beliefs.likelihood.shape
+        answers, components = model.likelihood.shape
         if not (
-            _partitions(bins.first, features, answers)
-            and _partitions(beliefs.first_profile, classes, profiles)
-            and (len(bins.upper_edges), len(beliefs.prior)) == (answers, profiles)
-            and np.all(beliefs.likelihood > 0)
+            _is_partition(model.bins.first_answer, features, answers)
+            and _is_partition(model.first_component, classes, components)
+            and (len(model.bins.upper_edges), len(model.prior)) == (answers, components)
+            and np.all(model.likelihood > 0)
         ):
-            raise ValueError("the belief model's arrays do not fit the features and classes")
-        return beliefs
-
-
-def _partitions(first: Ints, parts: int, total: int) -> bool:
-    ends_fit = len(first) == parts + 1 and first[0] == 0 and first[-1] == total
-    return bool(ends_fit and np.all(np.diff(first) > 0))
+            raise ValueError("the class model's arrays do not fit the features and classes")
+        return model

@@ -1,4 +1,4 @@
-"""What a client may ask of /diagnose, and what it answers."""
+"""The public JSON of diagnosis: the request, the reply, and the quality of the class model."""
 
 from typing import Annotated, Literal
 
@@ -17,8 +17,13 @@ from nextbest.messages import (
 from nextbest.spec.model_toml import ErrorCost
 
 PolicyName = Literal["auto", "ifco"]
+StopReason = Literal["not_worth_price", "budget", "nothing_available"]
+
 BUDGET_ROUNDING = 1e-10
-"""A client that pays 0.1 and 0.2 out of 0.3 is a hair short, and then a hair overdrawn."""
+"""The tolerance on a budget, since clients subtract prices in floating point.
+
+After paying 0.1 out of 0.3, a little under 0.2 is left. Paying 0.2 then leaves a little under 0.
+"""
 _BudgetLeft = Annotated[float, Field(ge=-BUDGET_ROUNDING, le=LARGEST_AMOUNT), NotBoolean]
 
 
@@ -33,9 +38,6 @@ class DiagnoseRequest(Request):
     prices: dict[str, Amount] = Field(
         default_factory=dict, description="What a test costs now, whatever its group."
     )
-
-
-StopReason = Literal["not_worth_price", "budget", "nothing_available"]
 
 
 class Answer(BaseModel):
@@ -91,3 +93,15 @@ class Step(Reply):
     evidence_for: list[Evidence] = Field(description="Strongest first; empty until the end.")
     evidence_against: list[Evidence]
     warnings: list[Notice]
+
+
+class BeliefQuality(BaseModel):
+    """The class model of `auto`. The figures are from the cross-validation that chose it."""
+
+    kind: Literal["mixture", "naive_bayes"]
+    profiles: int = Field(description="The number of mixture components.")
+    bins: str
+    doubt: float = Field(description="The share of the posterior that stays with the prior.")
+    accuracy: float = Field(description="After the 12 most informative tests.")
+    log_loss: float
+    log_loss_of_naive_bayes: float

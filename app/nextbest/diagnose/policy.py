@@ -1,4 +1,7 @@
-"""A policy: beliefs, and the rule that decides from them whether to ask or to stop."""
+"""Deciding whether to test or to stop, from the prices of tests and the costs of errors.
+
+An `error_cost` array is (classes, classes), indexed by [true class, predicted class].
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -8,94 +11,84 @@ import numpy as np
 from nextbest.arrays import Floats, Records, frozen
 from nextbest.diagnose.class_model import LatentClassModel
 from nextbest.diagnose.messages import PolicyName, StopReason
-from nextbest.diagnose.planning.planner import Effort, Options, plan
-from nextbest.diagnose.planning.situation import NO_GROUP, TEST, Situation
+from nextbest.diagnose.planning.planner import PlannerLimits, Ranking, rank_tests
+from nextbest.diagnose.planning.problem import NO_GROUP, TEST, PlanningProblem
 from nextbest.errors import listed
 from nextbest.messages import Faults
 from nextbest.spec.model_toml import ErrorCost
 from nextbest.spec.schema import Schema
 from nextbest.spec.values import Choices
 
-EFFORTS: dict[PolicyName, Effort] = {
-    "auto": Effort(2e6, 2e7, lookahead_work=5e6, shortlist=16, first_tests=4),
-    "ifco": Effort(1e7, 5e9, lookahead_work=1e7, shortlist=24, first_tests=6),
+PART_NAMES: dict[PolicyName, str] = {"auto": "auto_class_model", "ifco": "ifco_class_model"}
+"""The stored part that holds each policy's class model."""
+PLANNER_LIMITS: dict[PolicyName, PlannerLimits] = {
+    "auto": PlannerLimits(
+        exact_work=2e6, exact_work_few_tests=2e7, lookahead_work=5e6, shortlist=16, first_tests=4
+    ),
+    "ifco": PlannerLimits(
+        exact_work=1e7, exact_work_few_tests=5e9, lookahead_work=1e7, shortlist=24, first_tests=6
+    ),
 }
-_ROUNDING = 1e-9
+_LEAST_SAVING = 1e-9  # Relative. A smaller saving is rounding error, and buys no test.
 
 
-@dataclass(frozen=True)
-class Decision:
-    diagnosis: int
-    cost_to_stop: float
-    options: Options
-    stop_reason: StopReason | None
-    """None if the first of the options is to be done."""
+def cost_matrix(
+    cost: ErrorCost, classes: list[str], faults: Faults, base: Floats | None = None
+) -> Floats:
+    """The `error_cost` of a spec or a request as a (classes, classes) array.
 
-
-@dataclass(frozen=True)
-class Policy:
-    beliefs: LatentClassModel
-    price_list: "PriceList"
-    effort: Effort
-
-    def decide(
-        self, weights: Floats, tests: Records, error_cost: Floats, budget: float
-    ) -> Decision:
-        beliefs, posterior = self.beliefs, self.beliefs.posterior(weights)
-        diagnosis = best_class(posterior, error_cost)
-        cost_to_stop = float(posterior @ error_cost[:, diagnosis])
-        # What no test can save is set aside, so that the planner sees when nothing is left to gain.
-        costs = beliefs.doubted(error_cost)
-        regrets = frozen(costs - costs.min(axis=1, keepdims=True))
-        unavoidable = float(beliefs.by_class(weights) @ costs.min(axis=1))
-        stakes = regrets.sum(axis=1) / (len(regrets) - 1)
-
-        def options_within(budget: float) -> tuple[Options, bool]:
-            if not np.any(tests["price"] <= budget):
-                return Options(tests[:0], np.zeros(0), optimal=True), False
-            situation = Situation(
-                weights, beliefs.likelihood, beliefs.first_profile, regrets, stakes, budget
-            )
-            found = plan(situation, tests, self.effort)
-            options = Options(found.tests, found.costs + unavoidable, found.optimal)
-            return options, options.costs[0] < cost_to_stop * (1 - _ROUNDING)
-
-        options, is_worthwhile = options_within(budget)
-        reason: StopReason | None = None
-        if not len(tests):
-            reason = "nothing_available"
-        elif not is_worthwhile:
-            # The budget is the reason only if more money would have bought a test.
-            could_bind = budget < np.maximum(tests["price"], tests["price_in_group"]).sum()
-            is_held_back = could_bind and options_within(np.inf)[1]
-            reason = "budget" if is_held_back else "not_worth_price"
-        return Decision(diagnosis, cost_to_stop, options, reason)
+    One number is the cost of every mistake. A table must list every mistake, unless the array
+    `base` is given to fill its gaps. Unknown classes and gaps are added to `faults`.
+    """
+    correct = np.eye(len(classes), dtype=bool)
+    if not isinstance(cost, dict):
+        return frozen(np.where(correct, 0.0, cost))
+    matrix = np.where(correct, 0.0, np.nan) if base is None else base.copy()
+    choices = Choices(classes)
+    unknown = f"is not a class; use one of {listed(classes)}"
+    for true, by_predicted in cost.items():
+        if (row := choices.find(true)) is None:
+            faults.add("error_cost", true, detail=unknown)
+        for predicted, amount in by_predicted.items():
+            if (column := choices.find(predicted)) is None:
+                faults.add("error_cost", true, predicted, detail=unknown)
+            elif row is not None:
+                matrix[row, column] = amount
+    for row, column in np.argwhere(np.isnan(matrix)).tolist():
+        faults.add("error_cost", classes[row], classes[column], detail="is required")
+    return frozen(matrix)
 
 
 def best_class(posterior: Floats, error_cost: Floats) -> int:
-    """The cheapest class to name; of several, the likeliest."""
+    """The class of least expected cost under `posterior`, (classes,). Ties go to the likeliest."""
     return int(np.lexsort((-posterior, posterior @ error_cost))[0])
 
 
 class PriceList:
-    def __init__(self, schema: Schema, beliefs: LatentClassModel) -> None:
-        bins = beliefs.bins
+    """Every feature as a `TEST` record, at the prices in the spec."""
+
+    def __init__(self, schema: Schema, class_model: LatentClassModel) -> None:
         groups = sorted({feature.group for feature in schema if feature.group is not None})
         tests = np.zeros(len(schema), TEST)
         tests["column"] = np.arange(len(schema))
-        tests["first_answer"], tests["answers"] = bins.first[:-1], bins.counts
+        tests["first_answer"] = class_model.bins.first_answer[:-1]
+        tests["answer_count"] = class_model.bins.answer_counts
         tests["price"] = [feature.price for feature in schema]
         tests["price_in_group"] = [
             f.price if f.price_in_group is None else f.price_in_group for f in schema
         ]
         tests["group"] = [NO_GROUP if f.group is None else groups.index(f.group) for f in schema]
-        tests["synergy"] = beliefs.synergy
+        tests["synergy"] = class_model.synergy
         self._tests = frozen(tests)
 
-    def on_offer(
+    def available_tests(
         self, observed: Collection[int], unavailable: Collection[int], prices: Mapping[int, float]
     ) -> Records:
-        """`prices` hold whatever the test's group."""
+        """The tests that may still be asked for, at what they cost now.
+
+        All three arguments name features by column. Once a member of a group is observed, the
+        others cost their group price. An entry in `prices` overrides both of a test's prices.
+        """
         tests = self._tests.copy()
         for group in set(tests["group"][list(observed)].tolist()) - {NO_GROUP}:
             members = tests["group"] == group
@@ -106,24 +99,62 @@ class PriceList:
         return frozen(np.delete(tests, [*observed, *unavailable]))
 
 
-def cost_matrix(
-    cost: ErrorCost, classes: list[str], faults: Faults, base: Floats | None = None
-) -> Floats:
-    """The poster's Q. A table must price every mistake, unless `base` fills its gaps."""
-    correct = np.eye(len(classes), dtype=bool)
-    if not isinstance(cost, dict):
-        return frozen(np.where(correct, 0.0, cost))
-    matrix = np.where(correct, 0.0, np.nan) if base is None else base.copy()
-    choices = Choices(classes)
-    unknown = f"is not a class; use one of {listed(classes)}"
-    for true, by_said in cost.items():
-        if (row := choices.find(true)) is None:
-            faults.add("error_cost", true, detail=unknown)
-        for said, amount in by_said.items():
-            if (column := choices.find(said)) is None:
-                faults.add("error_cost", true, said, detail=unknown)
-            elif row is not None:
-                matrix[row, column] = amount
-    for row, column in np.argwhere(np.isnan(matrix)).tolist():
-        faults.add("error_cost", classes[row], classes[column], detail="is required")
-    return frozen(matrix)
+@dataclass(frozen=True)
+class Decision:
+    diagnosis: int
+    """The best class to name now, whether or not the interview stops."""
+    cost_to_stop: float
+    ranking: Ranking
+    stop_reason: StopReason | None
+    """None means that the first test of the ranking should be done."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`auto` and `ifco` decide by the same rule, with their own class model and limits."""
+
+    class_model: LatentClassModel
+    price_list: PriceList
+    limits: PlannerLimits
+
+    def decide(
+        self, weights: Floats, tests: Records, error_cost: Floats, budget: float
+    ) -> Decision:
+        """Ask for a test if going on is expected to cost less than naming a class now.
+
+        `weights` is (components,), given the findings so far, and `tests` are those available.
+        `budget` is the most that further tests may cost in all, and may be infinite.
+        """
+        model = self.class_model
+        posterior = model.class_posterior(weights)
+        diagnosis = best_class(posterior, error_cost)
+        cost_to_stop = float(posterior @ error_cost[:, diagnosis])
+
+        # Even knowing the class would leave the least cost in its row. The planner is given only
+        # the regret above that, so that it can prune where tests have nothing left to gain.
+        costs = model.shrunk_error_cost(error_cost)
+        regret = frozen(costs - costs.min(axis=1, keepdims=True))
+        unavoidable = float(model.sum_by_class(weights) @ costs.min(axis=1))
+        miss_cost = regret.sum(axis=1) / (len(regret) - 1)
+
+        def rank_within(budget: float) -> tuple[Ranking, bool]:
+            """The ranking, and whether its best test beats stopping."""
+            if not np.any(tests["price"] <= budget):
+                return Ranking(tests[:0], np.zeros(0), optimal=True), False
+            problem = PlanningProblem(
+                weights, model.likelihood, model.first_component, regret, miss_cost, budget
+            )
+            found = rank_tests(problem, tests, self.limits)
+            ranking = Ranking(found.tests, found.costs + unavoidable, found.optimal)
+            return ranking, ranking.costs[0] < cost_to_stop * (1 - _LEAST_SAVING)
+
+        ranking, is_worthwhile = rank_within(budget)
+        reason: StopReason | None = None
+        if not len(tests):
+            reason = "nothing_available"
+        elif not is_worthwhile:
+            # The budget is the reason only if more money would have bought a test.
+            could_bind = budget < np.maximum(tests["price"], tests["price_in_group"]).sum()
+            is_held_back = could_bind and rank_within(np.inf)[1]
+            reason = "budget" if is_held_back else "not_worth_price"
+        return Decision(diagnosis, cost_to_stop, ranking, reason)

@@ -1,4 +1,4 @@
-"""Interviewing every row of a table under a policy."""
+"""Interviewing every row of a table under a policy, with its cells as the results of the tests."""
 
 from dataclasses import dataclass
 
@@ -10,33 +10,42 @@ from nextbest.diagnose.policy import Policy
 
 @dataclass(frozen=True)
 class Outcomes:
-    """For each row."""
+    """How each row's interview ended. Every array is (rows,)."""
 
     said: Ints
+    """The predicted class."""
     confidence: Floats
-    """The probability given to the class said."""
+    """The probability given to that class."""
     tests: Floats
+    """How many tests were done."""
     spent: Floats
+    """Their total price."""
 
 
 def interview(policy: Policy, rows: Floats, error_cost: Floats) -> Outcomes:
-    """Rows that have answered alike so far share a step. An empty cell is an unavailable test."""
-    answers = policy.beliefs.bins.answers(rows)
+    """Interview `rows`, (rows, features), with no budget. `error_cost` is (classes, classes).
+
+    Rows with the same answers so far share one decision, so each step is planned only once.
+    Asking for an empty cell costs nothing, and makes that test unavailable.
+    """
+    class_model = policy.class_model
+    answers = class_model.bins.answers(rows)
     outcomes = Outcomes(np.zeros(len(rows), np.int64), *np.zeros((3, len(rows))))
-    waiting: list[tuple[Ints, dict[int, int]]] = [(np.arange(len(rows)), {})]
-    while waiting:
-        members, asked = waiting.pop()
+    # Each entry is some rows, and the answers by column that they have all given.
+    pending: list[tuple[Ints, dict[int, int]]] = [(np.arange(len(rows)), {})]
+    while pending:
+        members, asked = pending.pop()
         observed = {column: answer for column, answer in asked.items() if answer >= 0}
-        weights = policy.beliefs.weights(list(observed.values()))
-        tests = policy.price_list.on_offer(observed, asked.keys() - observed.keys(), {})
+        weights = class_model.component_weights(list(observed.values()))
+        tests = policy.price_list.available_tests(observed, asked.keys() - observed.keys(), {})
         decision = policy.decide(weights, tests, error_cost, np.inf)
         if decision.stop_reason:
             outcomes.said[members] = decision.diagnosis
-            outcomes.confidence[members] = policy.beliefs.posterior(weights)[decision.diagnosis]
+            outcomes.confidence[members] = class_model.class_posterior(weights)[decision.diagnosis]
             continue
-        column, price = decision.options.tests[["column", "price"]][0].tolist()
+        column, price = decision.ranking.tests[["column", "price"]][0].tolist()
         given = answers[members, column]
         outcomes.tests[members[given >= 0]] += 1
         outcomes.spent[members[given >= 0]] += price
-        waiting += [(members[given == a], asked | {column: a}) for a in np.unique(given).tolist()]
+        pending += [(members[given == a], asked | {column: a}) for a in np.unique(given).tolist()]
     return outcomes

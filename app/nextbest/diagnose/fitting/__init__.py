@@ -1,1 +1,1 @@
-"""Learning a belief model from a table."""
+"""Learning the class models from a training table."""

@@ -1,11 +1,12 @@
-"""Fitting the profiles of a belief model. An empty cell counts toward nothing.
+"""Fitting a latent class model with given hyperparameters. Empty cells are skipped.
 
-With one profile for each class this is naive Bayes. With more, it is an ensemble of latent-class
-mixtures: each member splits every class into groups, and refines them by a few steps of EM.
+With one component for each class this is naive Bayes. With more, it is an ensemble: each member
+splits every class into components, and refines them by a few steps of expectation maximisation
+(EM). An average of mixtures is itself a mixture, so the members' components are simply pooled.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,137 +17,169 @@ from nextbest.diagnose.class_model import Bins, LatentClassModel
 from nextbest.diagnose.fitting.binning import Binning
 from nextbest.tables.dataset import Dataset
 
-# A step takes time in proportion to the profiles, and to their table of likelihoods.
-MOST_PROFILES = 1200
-MOST_CELLS = 500_000
-_MEMBERS = 12
-_ROWS_A_GROUP = 4
-_EM_STEPS = {"trees": 3, "seeds": 12}
-_EM_SOFTNESS = 0.7  # Overlapping groups predict better from a few findings than sharp ones.
+# A step of an interview takes time in proportion to the components, and to the likelihood's size.
+MAX_COMPONENTS = 1200
+MAX_LIKELIHOOD_CELLS = 500_000
+_MIN_MEMBERS, _MAX_MEMBERS = 4, 12
+_ROWS_PER_COMPONENT = 4
+_MIN_COMPONENT_SIZE = 0.3  # In rows. A component that ends up no larger is dropped.
+_EM_STEPS = {"trees": 3, "rows": 12}
+# Tempering makes the components overlap, and they then predict better from a few findings.
+_EM_INVERSE_TEMPERATURE = 0.7
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """The defaults are the poster's model."""
+class Hyperparameters:
+    """The defaults give the naive Bayes model of the `ifco` policy."""
 
     binning: Binning = "supervised"
-    groups: int = 1
-    """About how many each member makes of a class."""
-    start: Literal["trees", "seeds"] = "trees"
-    """Groups start as the leaves of a random tree, or around random rows."""
-    blur: float = 0.0
-    """The share of each count that leaks to each neighbouring bin."""
-    added: float = 1.0
+    components: int = 1
+    """About how many components each member of the ensemble makes of each class."""
+    init: Literal["trees", "rows"] = "trees"
+    """Whether components start as the leaves of a random tree, or around random rows."""
+    neighbour_smoothing: float = 0.0
+    """The share of each bin's count that is moved to each neighbouring bin."""
+    pseudocount: float = 1.0
     """The count that is added to every answer of a class."""
 
 
-def fit_profiles(data: Dataset, bins: Bins, recipe: Recipe) -> LatentClassModel:
-    answers, classes = bins.answers(data.rows), len(data.classes)
-    rows, columns = np.nonzero(answers >= 0)
-    shape = (len(answers), bins.first[-1])
-    chosen = csr_array((np.ones(len(rows), np.float32), (rows, answers[rows, columns])), shape)
-    is_ordered = np.array([feature.type != "category" for feature in data.schema]) & (
-        bins.counts > 2
-    )
-    tally = _Tally(bins, is_ordered, recipe.blur)
+class _Smoother:
+    """Turns counts of answers into smoothed probabilities."""
 
-    room = min(MOST_PROFILES, MOST_CELLS // shape[1]) // classes
-    groups = max(1, min(recipe.groups, room // 4))
+    def __init__(self, bins: Bins, is_ordered: Bools, neighbour_smoothing: float) -> None:
+        """`is_ordered`, (features,), marks the features whose bins have neighbours."""
+        self._first_answer = bins.first_answer[:-1]
+        self._column = np.repeat(np.arange(len(bins.answer_counts)), bins.answer_counts)
+        are_neighbours = (self._column[1:] == self._column[:-1]) & is_ordered[self._column[1:]]
+        self._exchange_rate = neighbour_smoothing * are_neighbours[:, None]
+
+    def likelihood(self, counts: Floats, pseudocounts: float | Floats) -> Floats:
+        """From counts, (answers, components), to probabilities that sum to 1 in each feature.
+
+        `pseudocounts` is one number, or (answers, 1).
+        """
+        flow = self._exchange_rate * np.diff(counts, axis=0)
+        smoothed = counts + pseudocounts
+        smoothed[:-1] += flow
+        smoothed[1:] -= flow
+        return smoothed / np.add.reduceat(smoothed, self._first_answer)[self._column]
+
+
+class _ClassEnsemble:
+    """EM for one class, in all members of the ensemble at once.
+
+    Responsibilities are (rows, members, components), and sum to 1 over the last axis. Likelihoods
+    are (answers, members * components), and sizes, in rows, are (members * components,).
+    """
+
+    def __init__(
+        self, one_hot: csr_array, row_weights: Floats, class_likelihood: Floats, smoother: _Smoother
+    ) -> None:
+        """Take the class's rows, (rows, answers), and their weights, (rows, members).
+
+        `class_likelihood`, (answers, 1), is that of the class as a single component.
+        """
+        self._one_hot = one_hot
+        self._row_weights = (row_weights / row_weights.mean(axis=0))[:, :, None].astype(np.float32)
+        self._class_likelihood = class_likelihood
+        self._smoother = smoother
+
+    def start_from_rows(self, components: int, rng: np.random.Generator) -> Floats:
+        """The responsibilities when each component is centred on one random row."""
+        rows, members, _ = self._row_weights.shape
+        centres = self._one_hot[rng.integers(rows, size=members * components)].T.toarray()
+        likelihood = self._smoother.likelihood(centres, self._class_likelihood)
+        return self._e_step(likelihood, np.ones(members * components))
+
+    def fit(self, responsibilities: Floats, steps: int) -> tuple[Floats, Floats]:
+        """Run EM, and return the likelihoods and sizes of the components that are not empty."""
+        for _ in range(steps):
+            responsibilities = self._e_step(*self._m_step(responsibilities))
+        likelihood, sizes = self._m_step(responsibilities)
+        kept = sizes > _MIN_COMPONENT_SIZE
+        return likelihood[:, kept], sizes[kept]
+
+    def _m_step(self, responsibilities: Floats) -> tuple[Floats, Floats]:
+        """The likelihoods and sizes that the responsibilities imply."""
+        weighted = np.multiply(responsibilities, self._row_weights, dtype=np.float32)
+        weighted = weighted.reshape(len(responsibilities), -1)
+        counts = (self._one_hot.T @ weighted).astype(np.float64)
+        # One extra row that looks like the whole class keeps a small component from overfitting.
+        likelihood = self._smoother.likelihood(counts, self._class_likelihood)
+        return likelihood, weighted.sum(axis=0, dtype=np.float64)
+
+    def _e_step(self, likelihood: Floats, sizes: Floats) -> Floats:
+        """The responsibilities that the likelihoods and sizes imply."""
+        logits = self._one_hot @ (_EM_INVERSE_TEMPERATURE * np.log(likelihood)).astype(np.float32)
+        logits += np.log(sizes + 1e-30).astype(np.float32)
+        logits = logits.reshape(*self._row_weights.shape[:2], -1)
+        odds = np.exp(np.maximum(logits - logits.max(axis=2, keepdims=True), -30))
+        responsibilities: Floats = odds / odds.sum(axis=2, keepdims=True)
+        return responsibilities
+
+
+def _tree_leaves(answers: Ints, labels: Ints, row_weights: Floats, max_leaves: int) -> Ints:
+    """Fit a randomised classification tree for each member, and give each row's leaf in it.
+
+    `answers` is (rows, features). `row_weights` and the result are (rows, members).
+    """
+    table = answers.astype(np.float32)
+    max_features = 0.5 if table.shape[1] <= 200 else "sqrt"
+    leaves = []
+    for member, weights in enumerate(row_weights.T):
+        tree = DecisionTreeClassifier(
+            max_leaf_nodes=max_leaves, max_features=max_features, random_state=member
+        )
+        leaves.append(tree.fit(table, labels, weights).apply(table))
+    return np.column_stack(leaves)
+
+
+def _start_from_leaves(leaves: Ints) -> Floats:
+    """From leaves, (rows, members), to one-hot responsibilities, (rows, members, components)."""
+    components = np.column_stack([np.unique(member, return_inverse=True)[1] for member in leaves.T])
+    responsibilities: Floats = np.eye(components.max() + 1)[components]
+    return responsibilities
+
+
+def _one_hot(answers: Ints, bins: Bins) -> csr_array:
+    """From (rows, features) to a sparse (rows, answers), in which an empty cell sets nothing."""
+    rows, columns = np.nonzero(answers >= 0)
+    shape = (len(answers), bins.first_answer[-1])
+    return csr_array((np.ones(len(rows), np.float32), (rows, answers[rows, columns])), shape)
+
+
+def fit_mixture(data: Dataset, bins: Bins, params: Hyperparameters) -> LatentClassModel:
+    """Fit the prior and the likelihood. Prior shrinkage and synergy are left at zero."""
+    answers, classes = bins.answers(data.rows), len(data.classes)
+    one_hot = _one_hot(answers, bins)
+    has_order = np.array([feature.type != "category" for feature in data.schema])
+    smoother = _Smoother(bins, has_order & (bins.answer_counts > 2), params.neighbour_smoothing)
+
+    max_per_class = min(MAX_COMPONENTS, MAX_LIKELIHOOD_CELLS // one_hot.shape[1]) // classes
+    components = max(1, min(params.components, max_per_class // _MIN_MEMBERS))
+    members = min(_MAX_MEMBERS, max_per_class // components)
     rng = np.random.default_rng(0)
-    # A Bayesian bootstrap: each member weighs the rows in its own way.
-    weights = rng.exponential(size=(len(answers), min(_MEMBERS, room // groups)))
+    # This is the Bayesian bootstrap: each member gives the rows its own random weights.
+    row_weights = rng.exponential(size=(len(answers), members))
     leaves = None
-    if groups > 1 and recipe.start == "trees":
-        leaves = _leaves(answers, data.labels, weights, groups * classes // 2 + 1)
+    if components > 1 and params.init == "trees":
+        leaves = _tree_leaves(answers, data.labels, row_weights, components * classes // 2 + 1)
 
     likelihoods, priors = [], []
-    for klass in range(classes):
-        members = np.flatnonzero(data.labels == klass)
-        own = chosen[members]
-        likelihood = tally.shares(own.sum(axis=0, dtype=np.float64)[:, None], recipe.added)
-        sizes = np.ones(1)
-        if (count := min(groups, len(members) // _ROWS_A_GROUP)) > 1:
-            mixture = _Mixture(own, weights[members], likelihood, tally)
-            start = (
-                mixture.around_seeds(count, rng) if leaves is None else _one_hot(leaves[members])
-            )
-            likelihood, sizes = mixture.refined(start, _EM_STEPS[recipe.start])
+    for label in range(classes):
+        rows = np.flatnonzero(data.labels == label)
+        class_one_hot = one_hot[rows]
+        counts = class_one_hot.sum(axis=0, dtype=np.float64)[:, None]
+        likelihood, sizes = smoother.likelihood(counts, params.pseudocount), np.ones(1)
+        if (class_components := min(components, len(rows) // _ROWS_PER_COMPONENT)) > 1:
+            ensemble = _ClassEnsemble(class_one_hot, row_weights[rows], likelihood, smoother)
+            if leaves is None:
+                start = ensemble.start_from_rows(class_components, rng)
+            else:
+                start = _start_from_leaves(leaves[rows])
+            likelihood, sizes = ensemble.fit(start, _EM_STEPS[params.init])
         likelihoods.append(likelihood)
-        priors.append(sizes / sizes.sum() * len(members) / len(answers))
-    first_profile = np.cumsum([0, *map(len, priors)], dtype=np.int64)
+        priors.append(sizes / sizes.sum() * len(rows) / len(answers))
+    first_component = np.cumsum([0, *map(len, priors)], dtype=np.int64)
     prior, likelihood = np.concatenate(priors), np.hstack(likelihoods)
-    return LatentClassModel(bins, frozen(first_profile), frozen(prior), frozen(likelihood))
-
-
-class _Tally:
-    """Turns counts of answers, a column for each profile, into probabilities."""
-
-    def __init__(self, bins: Bins, is_ordered: Bools, blur: float) -> None:
-        self._first = bins.first[:-1]
-        self._owner = np.repeat(np.arange(len(bins.counts)), bins.counts)
-        are_neighbours = (self._owner[1:] == self._owner[:-1]) & is_ordered[self._owner[1:]]
-        self._leak = blur * are_neighbours[:, None]
-
-    def shares(self, counts: Floats, added: float | Floats) -> Floats:
-        flow = self._leak * np.diff(counts, axis=0)
-        smooth = counts + added
-        smooth[:-1] += flow
-        smooth[1:] -= flow
-        return smooth / np.add.reduceat(smooth, self._first)[self._owner]
-
-
-class _Mixture:
-    """One class's groups in all members at once. Memberships are by row, member and group."""
-
-    def __init__(self, chosen: Any, weights: Floats, whole_class: Floats, tally: _Tally) -> None:
-        self._chosen, self._whole_class, self._tally = chosen, whole_class, tally
-        self._weights = (weights / weights.mean(axis=0))[:, :, None].astype(np.float32)
-
-    def around_seeds(self, count: int, rng: np.random.Generator) -> Floats:
-        rows, members, _ = self._weights.shape
-        seeds = self._chosen[rng.integers(rows, size=members * count)].T.toarray()
-        return self._memberships(
-            self._tally.shares(seeds, self._whole_class), np.ones(members * count)
-        )
-
-    def refined(self, memberships: Floats, steps: int) -> tuple[Floats, Floats]:
-        """The groups' likelihoods and sizes."""
-        for _ in range(steps):
-            memberships = self._memberships(*self._groups(memberships))
-        likelihood, sizes = self._groups(memberships)
-        return likelihood[:, sizes > 0.3], sizes[sizes > 0.3]
-
-    def _groups(self, memberships: Floats) -> tuple[Floats, Floats]:
-        weighted = np.multiply(memberships, self._weights, dtype=np.float32).reshape(
-            len(memberships), -1
-        )
-        # One extra row that looks like the whole class keeps a small group from being too sure.
-        counts = (self._chosen.T @ weighted).astype(np.float64)
-        return self._tally.shares(counts, self._whole_class), weighted.sum(axis=0, dtype=np.float64)
-
-    def _memberships(self, likelihood: Floats, sizes: Floats) -> Floats:
-        logs = self._chosen @ (_EM_SOFTNESS * np.log(likelihood)).astype(np.float32)
-        logs += np.log(sizes + 1e-30).astype(np.float32)
-        logs = logs.reshape(*self._weights.shape[:2], -1)
-        odds = np.exp(np.maximum(logs - logs.max(axis=2, keepdims=True), -30))
-        shares: Floats = odds / odds.sum(axis=2, keepdims=True)
-        return shares
-
-
-def _leaves(answers: Ints, labels: Ints, weights: Floats, count: int) -> Ints:
-    """For each row and member, its leaf in a tree that parts the classes."""
-    table = answers.astype(np.float32)
-    tried = 0.5 if table.shape[1] <= 200 else "sqrt"
-    trees = (
-        DecisionTreeClassifier(max_leaf_nodes=count, max_features=tried, random_state=member)
-        for member in range(weights.shape[1])
-    )
-    return np.column_stack(
-        [tree.fit(table, labels, w).apply(table) for tree, w in zip(trees, weights.T, strict=True)]
-    )
-
-
-def _one_hot(leaves: Ints) -> Floats:
-    groups = np.column_stack([np.unique(member, return_inverse=True)[1] for member in leaves.T])
-    memberships: Floats = np.eye(groups.max() + 1)[groups]
-    return memberships
+    return LatentClassModel(bins, frozen(first_component), frozen(prior), frozen(likelihood))

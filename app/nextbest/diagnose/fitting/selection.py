@@ -1,168 +1,183 @@
-"""Choosing the belief model for `auto` by cross-validation, with naive Bayes as the one to beat.
+"""Training both policies' class models: naive Bayes for `ifco`, and for `auto` the best found.
 
-A recipe is judged as it will be used: by the log loss of its posteriors along quick interviews of
-held-out rows. One setting is varied at a time, and a change must win by a standard error.
+Hyperparameters are cross-validated as they will be used: by the log loss of the posteriors along
+interviews of held-out rows. The planner would be too slow for that, so these interviews are
+greedy: they always ask for the most informative test, whatever its price.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from nextbest.arrays import Floats, Ints
+from nextbest.arrays import Floats, Ints, Part
 from nextbest.diagnose.class_model import Bins, LatentClassModel
 from nextbest.diagnose.fitting.binning import Binning, fit_bins
-from nextbest.diagnose.fitting.mixture import Recipe, fit_profiles
+from nextbest.diagnose.fitting.mixture import Hyperparameters, fit_mixture
+from nextbest.diagnose.messages import BeliefQuality
 from nextbest.diagnose.planning.information import synergies
+from nextbest.diagnose.policy import PART_NAMES
 from nextbest.tables.dataset import Dataset
 
-_QUESTIONS = 12
-_MOST_ROWS = 6000
-_MOST_ROWS_FOR_PROFILES = 40_000
-_MOST_HELD_OUT = 1000  # In each fold.
-_NARROW = 150  # Up to this many features, the posterior given all of them is judged too.
-_DOUBTS = np.append(0, np.geomspace(1e-3, 0.5, 28))
-_FLOOR = 1e-4
+_INTERVIEW_LENGTH = 12
+_MAX_SEARCH_ROWS = 6000
+_MAX_MIXTURE_ROWS = 40_000
+_MAX_HELD_OUT_ROWS = 1000  # In each fold.
+_MAX_FEATURES_FOR_FULL_POSTERIOR = 150
+_SHRINKAGE_GRID = np.append(0, np.geomspace(1e-3, 0.5, 28))
+_PROBABILITY_FLOOR = 1e-4  # It bounds the log loss, so that no single row decides a comparison.
+
+
+def _greedy_posteriors(class_model: LatentClassModel, answers: Ints) -> Floats:
+    """Interview all rows at once, and return the posteriors, (steps, rows, classes).
+
+    `answers` is (rows, features), with -1 for an empty cell, which is never asked for. There is a
+    step for each test asked. If that leaves features out, and they are not too many, the posterior
+    given all of them follows twice, so that it has the weight of two steps.
+    """
+    rows, features = np.arange(len(answers)), answers.shape[1]
+    first_answer, class_starts = class_model.bins.first_answer, class_model.first_component[1:-1]
+    # The answer -1 picks this last row of ones, which leaves the weights as they are.
+    likelihood = np.vstack([class_model.likelihood, np.ones(len(class_model.prior))])
+    likelihood_by_class = np.split(class_model.likelihood.T.astype(np.float32), class_starts)
+    weights = np.tile(class_model.prior, (len(answers), 1))
+    is_done = answers < 0
+    posteriors = []
+    for _ in range(min(_INTERVIEW_LENGTH, features)):
+        # Tiny weights are zeroed, since they would turn subnormal in float32, which is slow.
+        flushed = (weights * (weights > 1e-20)).astype(np.float32)
+        weights_by_class = np.split(flushed, class_starts, axis=1)
+        mass, entropy = np.zeros((2, len(answers), first_answer[-1]), np.float32)
+        for class_weights, table in zip(weights_by_class, likelihood_by_class, strict=True):
+            joint = class_weights @ table + np.float32(1e-30)
+            mass += joint
+            entropy -= joint * np.log(joint)
+        # The expected entropy of the class after each test, (rows, features).
+        entropy = np.add.reduceat(entropy + mass * np.log(mass), first_answer[:-1], axis=1)
+        asked = np.where(is_done, np.inf, entropy).argmin(axis=1)
+        weights = weights * likelihood[np.where(is_done[rows, asked], -1, answers[rows, asked])]
+        weights /= weights.sum(axis=1, keepdims=True)
+        is_done[rows, asked] = True
+        posteriors.append(class_model.sum_by_class(weights))
+    if _INTERVIEW_LENGTH < features <= _MAX_FEATURES_FOR_FULL_POSTERIOR:
+        # A greedy interview misses features that matter only in combination. The planner does not.
+        given_all = [class_model.component_weights(row[row >= 0].tolist()) for row in answers]
+        posteriors += [class_model.sum_by_class(np.array(given_all))] * 2
+    return np.array(posteriors)
 
 
 @dataclass(frozen=True)
-class Trial:
-    recipe: Recipe
-    doubt: float
+class _Score:
+    """How one set of hyperparameters did in cross-validation."""
+
+    params: Hyperparameters
+    prior_shrinkage: float
+    """The shrinkage that suited them best, at which `losses` are taken."""
     losses: Floats
-    """For each held-out row."""
+    """(held-out rows,). Each row's log loss, averaged over its interview."""
     accuracy: float
-    """At the end of the quick interviews."""
+    """After the last test of the interviews."""
 
-    def beats(self, other: "Trial", errors: float) -> bool:
+    def beats(self, other: "_Score", standard_errors: float) -> bool:
+        """Whether its loss is lower by that many standard errors of the paired difference."""
         gains = other.losses - self.losses
-        return bool(gains.mean() > errors * gains.std() / np.sqrt(len(gains)) + 1e-9)
+        return bool(gains.mean() > standard_errors * gains.std() / np.sqrt(len(gains)) + 1e-9)
 
 
-@dataclass(frozen=True)
-class Selection:
-    beliefs: LatentClassModel
-    chosen: Trial
-    naive_bayes: Trial
+class _CrossValidation:
+    """Scores hyperparameters on fixed folds, and fits no bins or model twice."""
 
-
-def select_beliefs(data: Dataset, progress: Callable[[str], None]) -> Selection:
-    trial = _Folds(data.sample(_MOST_ROWS)).trial
-    best = naive_bayes = trial(Recipe())
-    for stage, changes in _stages(data):
-        progress(f"Cross-validating {stage}")
-        rivals = [trial(replace(best.recipe, **change)) for change in changes(best.recipe)]
-        rival = min(rivals, key=lambda each: each.losses.mean(), default=best)
-        # Naive Bayes is simple and quick, so to leave it takes more than a tie.
-        if rival.beats(best, errors=1.0 if best is naive_bayes else 0.0):
-            best = rival
-    rows = data if best.recipe.groups == 1 else data.sample(_MOST_ROWS_FOR_PROFILES)
-    beliefs = fit_profiles(rows, fit_bins(data, best.recipe.binning), best.recipe)
-    return Selection(
-        replace(beliefs, doubt=best.doubt, synergy=synergies(beliefs)), best, naive_bayes
-    )
-
-
-_Changes = Callable[[Recipe], list[dict[str, Any]]]
-
-
-def _stages(data: Dataset) -> Iterator[tuple[str, _Changes]]:
-    has_numbers = any(feature.is_numeric for feature in data.schema)
-    # Supervised bins are blind to a feature that matters only beside another.
-    binning = "mixed" if has_numbers else "supervised"
-    mixtures: list[dict[str, Any]] = [
-        {"binning": binning, "groups": 48, "start": "trees"},
-        {"binning": binning, "groups": 4, "start": "seeds"},
-    ]
-    yield "mixtures against naive Bayes", lambda _: mixtures
-    if has_numbers:
-        yield (
-            "the bins",
-            lambda r: [
-                {"binning": binning, "blur": blur}
-                for binning, blur in (
-                    ("supervised", 0.0),
-                    ("mixed", 0.0),
-                    (3, 0.0),
-                    (4, 0.1),
-                    (6, 0.15),
-                )
-            ],
-        )
-    yield (
-        "the groups",
-        lambda r: [
-            {"groups": groups, "start": start}
-            for groups, start in ((12, "trees"), (48, "trees"), (24, "seeds"))
-            if r.groups > 1
-        ],
-    )
-    yield (
-        "the smoothing",
-        lambda r: [{"blur": blur} for blur in (0.0, 0.06, 0.2) if has_numbers] + [{"added": 0.3}],
-    )
-
-
-class _Folds:
     def __init__(self, data: Dataset) -> None:
         count = min(5, len(data.rows))
-        fold, used = data.folds(count), range(3 if len(data.rows) > 1500 else count)
+        fold = data.folds(count)
+        used = range(3 if len(data.rows) > 1500 else count)  # Three large folds tell enough.
         self._training = [data.subset(fold != each) for each in used]
-        self._held_out = [data.subset(fold == each).sample(_MOST_HELD_OUT) for each in used]
+        self._held_out = [data.subset(fold == each).sample(_MAX_HELD_OUT_ROWS) for each in used]
         self._labels = np.concatenate([rows.labels for rows in self._held_out])
         self._prior = np.bincount(data.labels, minlength=len(data.classes)) / len(data.labels)
         self._bins = cache(self._fit_bins)
-        self.trial = cache(self._trial)
+        self.score = cache(self._score)
 
     def _fit_bins(self, binning: Binning) -> list[Bins]:
         return [fit_bins(rows, binning) for rows in self._training]
 
-    def _trial(self, recipe: Recipe) -> Trial:
-        folds = zip(self._training, self._held_out, self._bins(recipe.binning), strict=True)
+    def _score(self, params: Hyperparameters) -> _Score:
+        folds = zip(self._training, self._held_out, self._bins(params.binning), strict=True)
         posteriors = np.concatenate(
             [
-                _interviews(fit_profiles(rows, bins, recipe), bins.answers(held.rows))
-                for rows, held, bins in folds
+                _greedy_posteriors(fit_mixture(training, bins, params), bins.answers(held_out.rows))
+                for training, held_out, bins in folds
             ],
             axis=1,
         )
-        truth = posteriors[:, np.arange(len(self._labels)), self._labels]
-        doubts = _DOUBTS[:, None, None]
-        losses = -np.log((1 - doubts) * truth + doubts * self._prior[self._labels] + _FLOOR).mean(
-            axis=1
-        )
-        # Any doubt must earn its place, as a parameter does under Akaike's criterion.
-        best = int((losses.sum(axis=1) + (_DOUBTS > 0)).argmin())
-        accuracy = np.mean(posteriors[:_QUESTIONS][-1].argmax(axis=1) == self._labels)
-        return Trial(recipe, float(_DOUBTS[best]), losses[best], float(accuracy))
+        # The probability of the true class, (steps, rows), and then with each shrinkage.
+        of_true_class = posteriors[:, np.arange(len(self._labels)), self._labels]
+        shrinkage = _SHRINKAGE_GRID[:, None, None]
+        shrunk = (1 - shrinkage) * of_true_class + shrinkage * self._prior[self._labels]
+        losses = -np.log(shrunk + _PROBABILITY_FLOOR).mean(axis=1)
+        # Shrinkage is one more parameter, so by Akaike's criterion it must save one nat in all.
+        best = int((losses.sum(axis=1) + (_SHRINKAGE_GRID > 0)).argmin())
+        accuracy = np.mean(posteriors[:_INTERVIEW_LENGTH][-1].argmax(axis=1) == self._labels)
+        return _Score(params, float(_SHRINKAGE_GRID[best]), losses[best], float(accuracy))
 
 
-def _interviews(beliefs: LatentClassModel, answers: Ints) -> Floats:
-    """Posteriors by step, row and class, when each row is asked the most informative question."""
-    rows, first = np.arange(len(answers)), beliefs.bins.first
-    # A last line of ones stands for the answer -1, an empty cell.
-    likelihood = np.vstack([beliefs.likelihood, np.ones(len(beliefs.prior))])
-    tables = np.split(beliefs.likelihood.T.astype(np.float32), beliefs.first_profile[1:-1])
-    weights, is_closed, posteriors = np.tile(beliefs.prior, (len(answers), 1)), answers < 0, []
-    for _ in range(min(_QUESTIONS, answers.shape[1])):
-        parts = np.split(
-            (weights * (weights > 1e-20)).astype(np.float32), beliefs.first_profile[1:-1], axis=1
-        )
-        total, unsure = np.zeros((2, len(answers), first[-1]), np.float32)
-        for part, table in zip(parts, tables, strict=True):
-            joint = part @ table + np.float32(1e-30)
-            total += joint
-            unsure -= joint * np.log(joint)
-        unsure = np.add.reduceat(unsure + total * np.log(total), first[:-1], axis=1)
-        asked = np.where(is_closed, np.inf, unsure).argmin(axis=1)
-        weights = weights * likelihood[np.where(is_closed[rows, asked], -1, answers[rows, asked])]
-        weights /= weights.sum(axis=1, keepdims=True)
-        is_closed[rows, asked] = True
-        posteriors.append(beliefs.by_class(weights))
-    if _QUESTIONS < answers.shape[1] <= _NARROW:
-        # Greedy questions miss what shows only in combination; the planner does not.
-        everything = [beliefs.weights(row[row >= 0].tolist()) for row in answers]
-        posteriors += [beliefs.by_class(np.array(everything))] * 2
-    return np.array(posteriors)
+def _search(data: Dataset, progress: Callable[[str], None]) -> tuple[_Score, _Score]:
+    """Tune one topic at a time. Returns the best score found, and that of naive Bayes."""
+    score = _CrossValidation(data.sample(_MAX_SEARCH_ROWS)).score
+    best = naive_bayes = score(Hyperparameters())
+
+    def tune(topic: str, changes: list[dict[str, Any]]) -> None:
+        nonlocal best
+        progress(f"Cross-validating {topic}")
+        rivals = [score(replace(best.params, **change)) for change in changes]
+        rival = min(rivals, key=lambda each: each.losses.mean(), default=best)
+        # Naive Bayes is simple and quick, so it stays unless it is clearly beaten.
+        if rival.beats(best, standard_errors=1.0 if best is naive_bayes else 0.0):
+            best = rival
+
+    has_numbers = any(feature.is_numeric for feature in data.schema)
+    # Supervised bins alone would hide a feature that matters only together with another.
+    binning = "mixed" if has_numbers else "supervised"
+    tune(
+        "mixtures against naive Bayes",
+        [
+            {"binning": binning, "components": 48, "init": "trees"},
+            {"binning": binning, "components": 4, "init": "rows"},
+        ],
+    )
+    if has_numbers:
+        binnings = [("supervised", 0.0), ("mixed", 0.0), (3, 0.0), (4, 0.1), (6, 0.15)]
+        tune("the bins", [{"binning": b, "neighbour_smoothing": s} for b, s in binnings])
+    sizes = [(12, "trees"), (48, "trees"), (24, "rows")] if best.params.components > 1 else []
+    tune("the groups", [{"components": count, "init": init} for count, init in sizes])
+    shares = [0.0, 0.06, 0.2] if has_numbers else []
+    tune("the smoothing", [*({"neighbour_smoothing": s} for s in shares), {"pseudocount": 0.3}])
+    return best, naive_bayes
+
+
+def fit_class_models(
+    data: Dataset, progress: Callable[[str], None]
+) -> tuple[dict[str, Part], BeliefQuality]:
+    """Both policies' class models as stored parts, by name, and the quality of `auto`'s."""
+    progress(f"Binning {len(data.schema):,} features and counting their answers")
+    ifco = fit_mixture(data, fit_bins(data, "supervised"), Hyperparameters())
+
+    best, naive_bayes = _search(data, progress)
+    binning = best.params.binning
+    rows = data if best.params.components == 1 else data.sample(_MAX_MIXTURE_ROWS)
+    auto = fit_mixture(rows, fit_bins(data, binning), best.params)
+    auto = replace(auto, prior_shrinkage=best.prior_shrinkage, synergy=synergies(auto))
+
+    quality = BeliefQuality(
+        kind="mixture" if auto.is_mixture else "naive_bayes",
+        profiles=len(auto.prior),
+        bins=f"{binning} quantiles" if isinstance(binning, int) else binning,
+        doubt=round(best.prior_shrinkage, 4),
+        accuracy=round(best.accuracy, 4),
+        log_loss=round(best.losses.mean(), 4),
+        log_loss_of_naive_bayes=round(naive_bayes.losses.mean(), 4),
+    )
+    progress(f"Chose {quality}")
+    return {PART_NAMES["ifco"]: ifco.to_part(), PART_NAMES["auto"]: auto.to_part()}, quality

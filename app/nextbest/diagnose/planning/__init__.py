@@ -1,1 +1,1 @@
-"""Pricing the ways to go on: exactly, or by looking ahead."""
+"""The expected cost of each next test, by exact dynamic programming or by lookahead."""

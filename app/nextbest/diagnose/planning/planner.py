@@ -1,4 +1,4 @@
-"""Choosing between the exact programme and the lookahead, and the tests that each considers."""
+"""Ranking the next tests: exactly if the states are few, or else by lookahead over a shortlist."""
 
 from dataclasses import dataclass
 
@@ -7,77 +7,106 @@ import numpy as np
 from nextbest.arrays import Bools, Floats, Ints, Records, frozen
 from nextbest.diagnose.planning import exact, lookahead
 from nextbest.diagnose.planning.information import (
-    NEARLY_FREE,
-    information,
-    pair_information,
-    value_for_money,
+    PRICE_EPSILON,
+    gain_per_price,
+    information_gains,
+    pair_gains,
 )
-from nextbest.diagnose.planning.situation import TEST, Situation
+from nextbest.diagnose.planning.problem import TEST, PlanningProblem
 
+# Work is estimated in multiplications, not timed, so that every machine gives the same answer.
+_STATE_WORK = 200  # The overhead of one state in the exact programme.
+_LOG_WORK = 60  # One logarithm.
+_MAX_PAIR_WORK = 1e6
 _FEW_TESTS = 6
-_PAIR_WORK = 1e6
-_FAINT = 0.05
+_MIN_EXPANSIONS, _MAX_EXPANSIONS = 8, 300
+_NEGLIGIBLE_WEIGHT = 0.05  # As a share of the mean weight of a component in its class.
 
 
 @dataclass(frozen=True)
-class Effort:
-    """Work is counted in multiplications, so that it is the same on every machine."""
+class PlannerLimits:
+    """How much computing one step may take. Work is counted in multiplications."""
 
     exact_work: float
+    """The exact programme is used if it would take no more than this."""
     exact_work_few_tests: float
+    """The limit in place of `exact_work` when `_FEW_TESTS` or fewer are left."""
     lookahead_work: float
+    """Shared among all the lookahead's trees."""
     shortlist: int
+    """How many tests those trees may choose from."""
     first_tests: int
+    """How many trees are grown, each from another first test."""
 
 
 @dataclass(frozen=True)
-class Options:
-    """Affordable first tests, best first."""
+class Ranking:
+    """Affordable next tests, best first."""
 
     tests: Records
     costs: Floats
-    """For each, the expected cost of doing it and going on from there."""
+    """(tests,). The expected cost, in prices and errors, of doing each and going on from there."""
     optimal: bool
+    """Whether the costs are exact, rather than upper bounds."""
 
 
-def plan(situation: Situation, tests: Records, effort: Effort) -> Options:
-    """At least one of the tests must be affordable."""
-    limit = effort.exact_work_few_tests if len(tests) <= _FEW_TESTS else effort.exact_work
-    if optimal := exact.count_states(tests) * (len(situation.weights) + 200) <= limit:
-        costs = exact.first_test_costs(situation, tests)
-        gains = information(situation, tests)
-    else:
-        tests, costs, gains = _look_ahead(_without_faint_profiles(situation), tests, effort)
-    # A free test that tells nothing ties with the best one, so information breaks ties.
-    order = np.lexsort((-gains, np.maximum(costs, costs.min() * (1 + 1e-9))))
-    order = order[np.isfinite(costs[order])]
-    return Options(tests[order], costs[order], optimal)
+def _drop_negligible_components(problem: PlanningProblem) -> PlanningProblem:
+    """A smaller problem, without the components that the findings have all but ruled out.
+
+    Each class keeps its total probability, and at least its heaviest component.
+    """
+    weights, first = problem.weights, problem.first_component
+    sizes = np.diff(first)
+    class_mass = np.add.reduceat(weights, first[:-1])
+    heaviest = np.maximum.reduceat(weights, first[:-1])
+    # The 1e-3 raises the threshold in a class that is itself all but ruled out.
+    threshold = np.minimum(_NEGLIGIBLE_WEIGHT * (class_mass + 1e-3) / sizes, heaviest)
+    kept = np.flatnonzero(weights >= np.repeat(threshold, sizes))
+    if len(kept) > 0.8 * len(weights):  # Too few would go to repay copying the likelihood.
+        return problem
+    first = kept.searchsorted(first)
+    weights = weights[kept]
+    kept_mass = np.add.reduceat(weights, first[:-1])
+    weights *= np.repeat(class_mass / (kept_mass + 1e-300), np.diff(first))
+    likelihood = frozen(problem.likelihood.take(kept, axis=1))
+    return problem._replace(weights=weights, likelihood=likelihood, first_component=frozen(first))
 
 
-def _look_ahead(
-    situation: Situation, tests: Records, effort: Effort
-) -> tuple[Records, Floats, Floats]:
-    gains = information(situation, tests)
-    ratios = value_for_money(tests, gains)
-    _credit_pairs(situation, tests, ratios)
-    is_affordable = tests["price"] <= situation.budget
-    within_reach = np.minimum(tests["price"], tests["price_in_group"]) <= situation.budget
-    best_case = gains / (tests["price_in_group"] + NEARLY_FREE)
-    firsts = _leaders([ratios, gains], is_affordable, effort.first_tests)
-    others = _leaders([ratios, gains, best_case], within_reach, effort.shortlist)
-    chosen = list(dict.fromkeys(firsts + others))
-    shortlist = frozen(tests[chosen])
+def _raise_ratios_of_pairs(problem: PlanningProblem, tests: Records, ratios: Floats) -> None:
+    """Raise each test's gain per price in `ratios`, (tests,), to that of its best pair.
 
-    one_choice = shortlist["answers"].sum() * (
-        len(situation.weights) + 60 * len(situation.stakes) + 60
-    )
-    choices = int(np.clip(effort.lookahead_work / one_choice / len(firsts), 8, 300))
-    costs = lookahead.grown_costs(situation, shortlist, np.arange(len(firsts)), choices)
-    return shortlist[: len(firsts)], costs, gains[firsts]
+    Only a pair that gains more together than apart counts. Pairs are tried among the tests of
+    highest synergy, as many as `_MAX_PAIR_WORK` allows.
+    """
+    components, classes = len(problem.weights), len(problem.miss_cost)
+    if components == classes:  # Under naive Bayes no pair gains more together than apart.
+        return
+    pool = np.argsort(-tests["synergy"], kind="stable")
+    work = tests["answer_count"][pool].cumsum() ** 2 * (components + _LOG_WORK * classes)
+    pool = pool[work <= _MAX_PAIR_WORK]
+    if len(pool) < 2:
+        return
+    # Gather the pool's rows of the likelihood, and where each test starts among them.
+    counts = tests["answer_count"][pool]
+    first_answer: Ints = counts.cumsum() - counts
+    rows = np.repeat(tests["first_answer"][pool] - first_answer, counts) + np.arange(counts.sum())
+    weights = problem.weights * np.repeat(problem.miss_cost, np.diff(problem.first_component))
+    if (total := weights.sum()) > 0:
+        gains = total * pair_gains(
+            weights / total, problem.likelihood[rows], problem.first_component, first_answer
+        )
+        alone, prices = gains.diagonal(), tests["price"][pool] + PRICE_EPSILON
+        pair_ratios = np.where(
+            gains > alone + alone[:, None], gains / (prices + prices[:, None]), 0
+        )
+        ratios[pool] = np.maximum(ratios[pool], pair_ratios.max(axis=1))
 
 
-def _leaders(scores: list[Floats], is_eligible: Bools, count: int) -> list[int]:
-    """The best by each score in turn."""
+def _top_by_turns(scores: list[Floats], is_eligible: Bools, count: int) -> list[int]:
+    """The indices of up to `count` eligible tests. Every array is (tests,).
+
+    It takes the best by each score in turn, then the second best by each, and so on.
+    """
     eligible = np.flatnonzero(is_eligible)
     rankings = []
     for score in scores:
@@ -86,50 +115,50 @@ def _leaders(scores: list[Floats], is_eligible: Bools, count: int) -> list[int]:
     return list(dict.fromkeys(np.column_stack(rankings).ravel().tolist()))[:count]
 
 
-def _credit_pairs(situation: Situation, tests: Records, ratios: Floats) -> None:
-    """Raise a test's value for money to that of its best pair, among the likeliest tests."""
-    profiles, classes = len(situation.weights), len(situation.stakes)
-    if profiles == classes:
-        return
-    pool = np.argsort(-tests["synergy"], kind="stable")
-    pool = pool[tests["answers"][pool].cumsum() ** 2 * (profiles + 60 * classes) <= _PAIR_WORK]
-    if len(pool) < 2:
-        return
-    counts = tests["answers"][pool]
-    first: Ints = counts.cumsum() - counts
-    lines = np.repeat(tests["first_answer"][pool] - first, counts) + np.arange(counts.sum())
-    weights = situation.weights * np.repeat(situation.stakes, np.diff(situation.first_profile))
-    if (total := weights.sum()) > 0:
-        gains = total * pair_information(
-            weights / total, situation.likelihood[lines], situation.first_profile, first
-        )
-        alone, prices = gains.diagonal(), tests["price"][pool] + NEARLY_FREE
-        pair_ratios = np.where(
-            gains > alone + alone[:, None], gains / (prices + prices[:, None]), 0
-        )
-        ratios[pool] = np.maximum(ratios[pool], pair_ratios.max(axis=1))
+def _look_ahead(
+    problem: PlanningProblem, tests: Records, limits: PlannerLimits
+) -> tuple[Records, Floats, Floats]:
+    """A few promising first tests, with the expected cost and the information gain of each."""
+    gains = information_gains(problem, tests)
+    ratios = gain_per_price(tests, gains)
+    _raise_ratios_of_pairs(problem, tests, ratios)
+    discounted_ratios = gains / (tests["price_in_group"] + PRICE_EPSILON)
+    affordable_now = tests["price"] <= problem.budget
+    affordable_later = np.minimum(tests["price"], tests["price_in_group"]) <= problem.budget
+    first = _top_by_turns([ratios, gains], affordable_now, limits.first_tests)
+    later = _top_by_turns([ratios, gains, discounted_ratios], affordable_later, limits.shortlist)
+    shortlist = frozen(tests[list(dict.fromkeys(first + later))])
+
+    # An expansion scores every answer: a pass over the components, a logarithm for each class,
+    # and one for their total.
+    answer_work = len(problem.weights) + _LOG_WORK * (len(problem.miss_cost) + 1)
+    expansion_work = shortlist["answer_count"].sum() * answer_work
+    per_tree = limits.lookahead_work / expansion_work / len(first)
+    expansions = int(np.clip(per_tree, _MIN_EXPANSIONS, _MAX_EXPANSIONS))
+    costs = lookahead.first_test_costs(problem, shortlist, np.arange(len(first)), expansions)
+    return shortlist[: len(first)], costs, gains[first]
 
 
-def _without_faint_profiles(situation: Situation) -> Situation:
-    """Findings rule most profiles out. Each class keeps its probability, and its best profile."""
-    weights, first = situation.weights, situation.first_profile
-    sizes = np.diff(first)
-    classes = np.add.reduceat(weights, first[:-1])
-    floor = np.minimum(_FAINT * (classes + 1e-3) / sizes, np.maximum.reduceat(weights, first[:-1]))
-    kept = np.flatnonzero(weights >= np.repeat(floor, sizes))
-    if len(kept) > 0.8 * len(weights):
-        return situation
-    first = kept.searchsorted(first)
-    weights = weights[kept]
-    weights *= np.repeat(classes / (np.add.reduceat(weights, first[:-1]) + 1e-300), np.diff(first))
-    likelihood = frozen(situation.likelihood.take(kept, axis=1))
-    return situation._replace(weights=weights, likelihood=likelihood, first_profile=frozen(first))
+def rank_tests(problem: PlanningProblem, tests: Records, limits: PlannerLimits) -> Ranking:
+    """Rank the next tests by expected cost. At least one of `tests` must be affordable."""
+    max_work = limits.exact_work_few_tests if len(tests) <= _FEW_TESTS else limits.exact_work
+    if optimal := exact.count_states(tests) * (len(problem.weights) + _STATE_WORK) <= max_work:
+        costs = exact.first_test_costs(problem, tests)
+        gains = information_gains(problem, tests)
+    else:
+        tests, costs, gains = _look_ahead(_drop_negligible_components(problem), tests, limits)
+    # A free test that tells nothing ties with the best one, so information breaks ties.
+    order = np.lexsort((-gains, np.maximum(costs, costs.min() * (1 + 1e-9))))
+    order = order[np.isfinite(costs[order])]
+    return Ranking(tests[order], costs[order], optimal)
 
 
 def warm_up_planner() -> None:
+    """Run both planners on a toy problem, so that no request waits for Numba to compile them."""
     half, mistakes = np.full(2, 0.5), frozen(1 - np.eye(2))
-    situation = Situation(half, mistakes, frozen(np.arange(3)), mistakes, half, np.inf)
+    problem = PlanningProblem(half, mistakes, frozen(np.arange(3)), mistakes, half, np.inf)
     tests = np.zeros(1, TEST)
-    tests["answers"] = 2
-    for exact_work in (0, np.inf):
-        plan(situation, frozen(tests), Effort(exact_work, exact_work, 1, 1, 1))
+    tests["answer_count"] = 2
+    for work in (0, np.inf):
+        limits = PlannerLimits(work, work, lookahead_work=1, shortlist=1, first_tests=1)
+        rank_tests(problem, frozen(tests), limits)
