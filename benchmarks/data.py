@@ -11,8 +11,7 @@ import pandas as pd
 from sklearn.datasets import load_digits, make_classification
 
 from nextbest import Model
-from nextbest.model.sources import Sources
-from nextbest.model.training import fit
+from nextbest.model.training import Sources, fit
 from nextbest.spec.model_toml import Spec, read_spec
 from nextbest.system import shipped
 from nextbest.tables.dataset import Dataset, read_dataset, read_more_rows
@@ -42,7 +41,7 @@ class Split:
             return training, read_more_rows(spec, Path(home, "test.csv"), training)
 
     def fit(self) -> Model:
-        return fit(*self.parsed(), Sources(), lambda _: None)
+        return Model(fit(*self.parsed(), Sources(), lambda _: None))
 
     def with_settings(self, table: str, **settings: object) -> "Split":
         return replace(self, spec=self.spec | {table: self.spec[table] | settings})

@@ -7,7 +7,7 @@ import pandas as pd
 from benchmarks import data
 from benchmarks.timing import print_table
 from nextbest.evaluate.diagnosis import evaluate_diagnosis
-from nextbest.evaluate.diagnosis_report import diagnosis_section
+from nextbest.evaluate.sections import diagnosis_section
 
 
 def mll_folds() -> list[data.Split]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks import data
 from benchmarks.timing import people_argument, print_table
 from nextbest.evaluate.advice import Protocol, evaluate_advice
-from nextbest.evaluate.advice_report import advice_sections
+from nextbest.evaluate.sections import advice_sections
 
 SET_UPS = {"paper's": (data.PAPER_FOREST, "ga"), "defaults": ({}, "auto")}
 

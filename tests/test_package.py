@@ -2,10 +2,12 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 import nextbest
+from nextbest.model import keywords
 from tests.service.running import running
 
 ROOT = Path(__file__).parents[1]
@@ -13,12 +15,44 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_public_names():
     assert set(nextbest.__all__) == {
-        *("train", "load", "Model", "ModelInfo"),
-        *("PredictRequest", "Prediction", "RecommendRequest", "Plan", "DiagnoseRequest", "Step"),
+        *("train", "load", "Model", "__version__"),
+        *("ModelInfo", "RecommendInfo", "DiagnoseInfo", "Feature", "TrainingFacts", "Quality"),
+        *("RiskQuality", "IndirectQuality", "CrossCheckQuality", "BeliefQuality"),
+        *("PredictRequest", "Prediction", "Notice"),
+        *("RecommendRequest", "FeatureOverride", "Plan", "Change", "Effect", "CrossCheckedDrop"),
+        *("FrontierRequest", "Frontier", "BatchRequest", "Batch", "BatchResult"),
+        *("DiagnoseRequest", "Step", "Question", "Answer", "RunnerUp", "Evidence"),
         *("NextbestError", "SpecError", "TableError", "ModelFolderError", "RequestError"),
-        *("FrontierRequest", "Frontier", "BatchRequest", "Batch"),
-        *("UnknownModelError", "ModelChangedError"),
+        *("UnknownModelError", "ModelChangedError", "Fault"),
     }
+
+
+def classes_in(annotation):
+    if isinstance(annotation, type) and annotation.__module__.startswith("nextbest"):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from classes_in(argument)
+
+
+def test_every_type_that_a_caller_meets_is_public():
+    public = [getattr(nextbest, name) for name in nextbest.__all__]
+    for kind in public:
+        for field in getattr(kind, "model_fields", {}).values():
+            assert all(inner in public for inner in classes_in(field.annotation)), kind
+
+
+@pytest.mark.parametrize(
+    ("typed", "request_class"),
+    [
+        (keywords.PredictKeywords, nextbest.PredictRequest),
+        (keywords.RecommendKeywords, nextbest.RecommendRequest),
+        (keywords.FrontierKeywords, nextbest.FrontierRequest),
+        (keywords.BatchKeywords, nextbest.BatchRequest),
+        (keywords.DiagnoseKeywords, nextbest.DiagnoseRequest),
+    ],
+)
+def test_the_typed_keywords_are_the_requests_fields(typed, request_class):
+    assert typed.__optional_keys__ == request_class.model_fields.keys()
 
 
 @pytest.mark.slow

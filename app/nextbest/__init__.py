@@ -5,11 +5,21 @@ The names in `__all__` are the public interface. The subpackages are internal.
 
 import os
 from collections.abc import Callable, Mapping
+from importlib.metadata import version as _installed_version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nextbest.diagnose.messages import DiagnoseRequest, Step
+from nextbest.diagnose.messages import (
+    Answer,
+    BeliefQuality,
+    DiagnoseRequest,
+    Evidence,
+    Question,
+    RunnerUp,
+    Step,
+)
 from nextbest.errors import (
+    Fault,
     ModelChangedError,
     ModelFolderError,
     NextbestError,
@@ -18,39 +28,84 @@ from nextbest.errors import (
     TableError,
     UnknownModelError,
 )
-from nextbest.model.description import ModelInfo
+from nextbest.messages import Notice
+from nextbest.model.description import DiagnoseInfo, ModelInfo, RecommendInfo
 from nextbest.model.model import Model, load
-from nextbest.recommend.batch import Batch, BatchRequest
-from nextbest.recommend.plan import Frontier, Plan
-from nextbest.recommend.predictor import Prediction, PredictRequest
-from nextbest.recommend.request import FrontierRequest, RecommendRequest
+from nextbest.recommend.replies import (
+    Batch,
+    BatchResult,
+    Change,
+    CrossCheckedDrop,
+    Effect,
+    Frontier,
+    Plan,
+    Prediction,
+)
+from nextbest.recommend.request import (
+    BatchRequest,
+    FeatureOverride,
+    FrontierRequest,
+    PredictRequest,
+    RecommendRequest,
+)
+from nextbest.spec.features import Feature
 from nextbest.storage.folder import check_writable as _check_writable
+from nextbest.storage.manifest import (
+    CrossCheckQuality,
+    IndirectQuality,
+    Quality,
+    RiskQuality,
+    TrainingFacts,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _File = str | os.PathLike[str]
 
+__version__ = _installed_version("nextbest")
+
 __all__ = [
+    "Answer",
     "Batch",
     "BatchRequest",
+    "BatchResult",
+    "BeliefQuality",
+    "Change",
+    "CrossCheckQuality",
+    "CrossCheckedDrop",
+    "DiagnoseInfo",
     "DiagnoseRequest",
+    "Effect",
+    "Evidence",
+    "Fault",
+    "Feature",
+    "FeatureOverride",
     "Frontier",
     "FrontierRequest",
+    "IndirectQuality",
     "Model",
     "ModelChangedError",
     "ModelFolderError",
     "ModelInfo",
     "NextbestError",
+    "Notice",
     "Plan",
     "PredictRequest",
     "Prediction",
+    "Quality",
+    "Question",
+    "RecommendInfo",
     "RecommendRequest",
     "RequestError",
+    "RiskQuality",
+    "RunnerUp",
     "SpecError",
     "Step",
     "TableError",
+    "TrainingFacts",
     "UnknownModelError",
+    "__version__",
     "load",
     "train",
 ]
@@ -71,12 +126,12 @@ def train(
     names. The model is saved if `out` names a folder. `progress` gets a line of text at each stage.
     """
     # Serving starts sooner without scikit-learn and pandas.
-    from nextbest.model import sources, training
+    from nextbest.model import training
 
     if out is not None:
         _check_writable(Path(out))
-    settings, found = sources.gather(spec, data, estimator, held_out)
-    model = training.train(settings, found, progress or (lambda _: None))
+    settings, sources = training.gather(spec, data, estimator, held_out)
+    model = Model(training.train(settings, sources, progress or (lambda _: None)))
     if out is not None:
         model.save(out)
     return model

@@ -1,4 +1,8 @@
-"""Names for the array types that pass between the layers."""
+"""Names for the array types that pass between the layers.
+
+Docstrings give shapes in words, such as (rows, features). A row holds one number for each feature,
+in the order of the schema; `FeatureSpec` says how each type of value becomes a number.
+"""
 
 from typing import Any, TypeVar
 
@@ -9,10 +13,12 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Records = NDArray[Any]
+"""A NumPy structured array, which is how compiled code gets a table with named fields."""
 Record = Any
-"""One element of an array of records."""
+"""One element of a structured array."""
+
 Part = dict[str, Any]
-"""A piece of a trained model as it is stored: plain arrays, numbers and text."""
+"""A piece of a trained model as it is stored: plain arrays, numbers and text, under fixed keys."""
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
@@ -20,7 +26,8 @@ _Array = TypeVar("_Array", bound=NDArray[Any])
 def frozen(array: _Array) -> _Array:
     """The array in C order and read-only, so that requests can share it.
 
-    Numba compiles once for each layout and writability; one form means one compilation.
+    Numba compiles a function again for each memory layout and writability of its arguments, so
+    passing arrays in this one form also keeps it to one compilation.
     """
     result: Any = np.ascontiguousarray(array).view()
     result.flags.writeable = False

@@ -1,4 +1,4 @@
-"""How hot loops are compiled: free of the GIL, and cached on disk."""
+"""The three ways in which hot loops are compiled. All release the GIL, and are cached on disk."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -15,18 +15,21 @@ def compiled(function: _Function) -> _Function:
 
 
 def lean(function: _Function) -> _Function:
-    """Compile without reference counting, which dominates small calls. It may not allocate."""
+    """Compile without reference counting, which would take most of the time of a small call.
+
+    The function cannot allocate arrays, so its caller passes in any scratch space.
+    """
     return cast(_Function, numba.njit(_nrt=False, **_OPTIONS)(function))
 
 
 def vectorised(function: _Function) -> _Function:
-    """Lean, and with leave to reorder sums, which SIMD needs. It must never meet a NaN.
+    """Like `lean`, but with fastmath, so sums may be reordered for SIMD. It must never meet a NaN.
 
-    It is always inlined. Else a process that had just compiled it would call another copy than one
-    that read the cache, with its sums in another order, and the two would differ in the last digit.
+    It is always inlined. Otherwise a process that has just compiled it would call a different copy
+    than one that read the cache, and their sums could differ in the last digit.
     """
-    liberties = {"reassoc", "contract", "nsz", "nnan"}
+    flags = {"reassoc", "contract", "nsz", "nnan"}
     return cast(
         _Function,
-        numba.njit(_nrt=False, fastmath=liberties, forceinline=True, **_OPTIONS)(function),
+        numba.njit(_nrt=False, fastmath=flags, forceinline=True, **_OPTIONS)(function),
     )

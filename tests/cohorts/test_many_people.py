@@ -13,7 +13,6 @@ import pytest
 
 import nextbest
 from nextbest.cohort.run import Cohort, advise_cohort
-from nextbest.model.model import plan_settings
 from nextbest.spec.model_toml import TableSpec
 from tests.cli.running import run
 from tests.cohort import cohort, people
@@ -26,7 +25,8 @@ def advise(model, path, out, text=None, **fields):
     if text is not None:
         path.write_text(text, encoding="utf-8")
     quiet = {"say": lambda _: None, "advance": lambda *_: None}
-    settings = plan_settings(model, fields)
+    model = model._trained
+    settings = model.plan_settings(fields)
     advise_cohort(
         model, settings, Cohort(path, TableSpec()), out, processes=1, scheduler=None, **quiet
     )
@@ -130,7 +130,8 @@ def test_unfinished_work_of_another_job_is_not_mixed_in(model, few, tmp_path):
 
     path, out = tmp_path / "people.csv", tmp_path / "plans.csv"
     cohort(110).to_csv(path)
-    job = model, plan_settings(model, {"budget": 0.1}), Cohort(path, TableSpec()), out
+    trained = model._trained
+    job = trained, trained.plan_settings({"budget": 0.1}), Cohort(path, TableSpec()), out
     with pytest.raises(KeyboardInterrupt):
         advise_cohort(*job, processes=1, scheduler=None, say=print, advance=interrupt)
     assert [line["changes"] for line in few(None, max_changes=0)] == [""] * 110

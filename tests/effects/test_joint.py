@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nextbest.effects.joint_fitting import fit_kernel
+from nextbest.effects.joint_fitting import fit_joint
 from nextbest.effects.kernel_sums import decay
 from nextbest.spec.model_toml import read_spec
 from nextbest.tables.dataset import read_dataset
@@ -73,7 +73,7 @@ def test_fitting_holds_no_square_matrix(tmp_path):
     rows = 5000
     data = read_dataset(read_spec(write_spec(tmp_path, cohort_spec(), cohort(rows))), tmp_path)
     tracemalloc.start()
-    fit_kernel(data, None)
+    fit_joint(data, None)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows * rows / 2

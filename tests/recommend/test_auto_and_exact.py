@@ -3,8 +3,7 @@ import pytest
 
 import nextbest
 from nextbest.messages import Faults
-from nextbest.recommend.search.directions import Directions
-from nextbest.recommend.search.enclosure import enclose
+from nextbest.recommend.feasible import LeverMoves
 from nextbest.recommend.solvers import auto
 from tests.cohort import FEATURES, QUICK, cohort, cohort_spec, people, write_spec
 from tests.recommend.brute_force import BruteForce, coarse_features
@@ -54,7 +53,7 @@ def no_enumeration(monkeypatch):
 def poor_search(no_enumeration, monkeypatch):
     """Leaves all the work to the programme."""
     monkeypatch.setattr(auto.Search, "improve", lambda self, problem, best, **_: best)
-    monkeypatch.setattr(auto.Search, "tidy", lambda self, problem, best: best)
+    monkeypatch.setattr(auto.Search, "prune", lambda self, problem, best: best)
 
 
 def has_indirect(model):
@@ -130,26 +129,23 @@ def test_exact_enumerates_a_grid_that_is_too_large_for_auto(cvd):
 
 @pytest.mark.parametrize("bandwidth", [0.05, 0.3, 2])
 @pytest.mark.parametrize("cost_function", ["linear", "quadratic"])
-def test_no_plan_moves_the_kernel_regression_beyond_its_enclosure(
-    tmp_path, bandwidth, cost_function
-):
-    recommender = trained(tmp_path, FEATURES, bandwidth=bandwidth)[0]._engines.recommender
+def test_no_plan_moves_the_kernel_regression_beyond_its_bounds(tmp_path, bandwidth, cost_function):
+    recommender = trained(tmp_path, FEATURES, bandwidth=bandwidth)[0]._trained.recommender
     rng = np.random.default_rng(0)
     for person, budget in zip(people(6), [0.02, 0.3, 3] * 2, strict=True):
         request = nextbest.RecommendRequest(
             instance=person, cost_function=cost_function, features={"dose": {"locked": budget < 1}}
         )
-        problem = recommender._case(person, request, Faults())._problem(budget)
-        feasible, near = problem.feasible, problem.objective.outlook.neighbourhood
+        problem = recommender.planner(person, request, Faults()).problem(budget)
+        feasible, effects = problem.feasible, problem.objective.effects
         if feasible.size:
             wishes = rng.uniform(
                 feasible.levers["low"], feasible.levers["high"], (300, feasible.size)
             )
             wishes = np.where(feasible.has_levels, wishes.round(), wishes)
             rows = problem.objective.rows(np.vstack([feasible.start, feasible.project(wishes)]))
-            changes = near.expect(rows) - near.expect(rows[:1])
-            fall, rise = enclose(near, Directions.of(feasible))
-            assert np.all((-fall <= changes) & (changes <= rise))
+            (low, high), values = effects.bounds(LeverMoves(feasible)), rows[:, effects.followers]
+            assert np.all((low <= values) & (values <= high))
 
 
 @pytest.mark.parametrize("fibre_step", [0.1, 0.01])

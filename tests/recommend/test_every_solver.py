@@ -3,8 +3,10 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
+from nextbest.recommend.problem import Solution, Solver
 from nextbest.recommend.solvers import SOLVERS
 from tests.cohort import FEATURES, QUICK, people
 from tests.recommend.rules import check_plan
@@ -150,3 +152,16 @@ def test_alternatives_keep_the_rules_and_use_different_features(model, solver):
             other.changes and not other.optimal and not other.alternatives for other in plans[1:]
         )
     assert found >= 8
+
+
+@pytest.mark.parametrize("fault", ["off its steps", "beyond its limits", "over the budget"])
+def test_an_infeasible_point_never_becomes_a_plan(model, monkeypatch, fault):
+    def solve(problem, _):
+        levers, point = problem.feasible.levers, problem.feasible.start.copy()
+        point[0] += {"off its steps": -0.5, "beyond its limits": 1, "over the budget": 0}[fault]
+        return Solution(np.array(levers["high"]) if fault == "over the budget" else point)
+
+    monkeypatch.setitem(SOLVERS, "lvp_bi", Solver(solve))
+    person = people(1)[0] | {"smokes": 20, "fibre": 0, "sleep": 6}
+    with pytest.raises(RuntimeError, match="infeasible"):
+        model.recommend(person, solver="lvp_bi", budget=1)

@@ -184,7 +184,7 @@ def test_our_own_forest_is_scikit_learns_on_one_hot_columns(train, table):
 def test_our_own_forest_is_exact_on_thresholds(table, tmp_path, absent):
     data = read_dataset(checked_spec(OWN | {"name": "own"}, "the spec"), tmp_path, table)
     estimator = RandomForestClassifier(10, random_state=0)
-    forest = grow(estimator, data.subset(~np.isin(data.labels, absent)))
+    forest = grow(estimator, data.subset(~np.isin(data.labels, absent)), avoid=0)
 
     one_hot = np.eye(4)[data.rows[:, 2].astype(int)]
     inputs = pd.DataFrame(np.c_[data.rows[:, :2], one_hot], columns=["u", "v", *"abcd"])

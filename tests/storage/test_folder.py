@@ -85,7 +85,10 @@ def truncate(path):
         (lambda f: next(f.glob("kernel-*")).unlink(), "cannot read kernel-"),
         (lambda f: truncate(f / "manifest.json"), "not valid JSON"),
         (lambda f: (f / "manifest.json").unlink(), "not a trained model"),
-        (lambda f: edit_manifest(f, lambda d: d.update(format_version=99)), "version 99.*upgrade"),
+        (
+            lambda f: edit_manifest(f, lambda d: d.update(format_version=99)),
+            "newer nextbest.*version 99",
+        ),
         (lambda f: edit_manifest(f, lambda d: d["classes"].reverse()), "edited after training"),
         (lambda f: edit_manifest(f, lambda d: d["probes"]["rows"].reverse()), "no longer gives"),
     ],
@@ -109,6 +112,16 @@ def test_node_indices_are_checked_before_compiled_code_follows_them(saved, field
     manifest.model_version = version_of(manifest.to_document())
     folder.write(saved, manifest, parts)
     with pytest.raises(nextbest.ModelFolderError, match="points outside"):
+        nextbest.load(saved)
+
+
+def test_a_key_of_a_later_release_is_not_called_damage(saved):
+    def as_a_later_release_would(document):
+        document["spec"]["later_key"] = 1
+        document["model_version"] = version_of(document)
+
+    edit_manifest(saved, as_a_later_release_would)
+    with pytest.raises(nextbest.ModelFolderError, match=r"(?s)made by a newer nextbest.*later_key"):
         nextbest.load(saved)
 
 

@@ -15,7 +15,7 @@ from nextbest.cli.console import counting_rows, print_table, say, showing_progre
 from nextbest.cli.interview import run_interview
 from nextbest.errors import NextbestError, listed
 from nextbest.model.bundled import train_bundled
-from nextbest.model.model import plan_settings
+from nextbest.model.trained import TrainedModel
 from nextbest.recommend.request import IndirectMode, SolverName
 from nextbest.service.settings import Settings
 from nextbest.spec.model_toml import TableSpec, read_spec
@@ -173,8 +173,8 @@ def recommend(
     flags = {"budget": budget, "max_changes": max_changes, "target_risk": target_risk}
     given = flags | {"solver": solver, "impute": impute or None}
     opened = _open_model(model)
-    settings = plan_settings(
-        opened, _json_object(fields) | {k: v for k, v in given.items() if v is not None}
+    settings = opened.plan_settings(
+        _json_object(fields) | {k: v for k, v in given.items() if v is not None}
     )
     cohort = Cohort(people, TableSpec(encoding=encoding, decimal=decimal))
     with counting_rows() as advance:
@@ -202,15 +202,16 @@ def diagnose(
     budget: Annotated[float | None, typer.Option(help="The most that all tests may cost.")] = None,
 ) -> None:
     """Run an interview in the terminal."""
-    run_interview(_open_model(model), {"policy": policy, "error_cost": error_cost}, budget)
+    fields = {"policy": policy, "error_cost": error_cost}
+    run_interview(nextbest.Model(_open_model(model)), fields, budget)
 
 
-def _open_model(name: str) -> nextbest.Model:
+def _open_model(name: str) -> TrainedModel:
     """Open a trained model's folder or, if there is no such folder, the bundled model so named."""
     bundled = [spec.parent.name for spec in shipped("models").glob("*/model.toml")]
     if name in bundled and not Path(name).exists():
-        return nextbest.load(train_bundled(Settings().cache_dir, say) / name)
-    return nextbest.load(name)
+        return TrainedModel.load(train_bundled(Settings().cache_dir, say) / name)
+    return TrainedModel.load(Path(name))
 
 
 def _json_object(text: str) -> dict[str, Any]:

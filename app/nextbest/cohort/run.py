@@ -22,7 +22,7 @@ from pydantic import BaseModel
 
 from nextbest.cohort.workers import ChunkResult, Job, format_of, on_a_cluster, on_this_machine
 from nextbest.errors import NextbestError, listed
-from nextbest.model.model import Model, recommender_of
+from nextbest.model.trained import TrainedModel
 from nextbest.recommend.request import BudgetedSettings
 from nextbest.spec.model_toml import TableSpec
 from nextbest.system import write_atomically
@@ -52,7 +52,7 @@ class Checkpoint(BaseModel):
 
 
 def advise_cohort(
-    model: Model,
+    model: TrainedModel,
     settings: BudgetedSettings,
     cohort: Cohort,
     out: Path,
@@ -68,7 +68,7 @@ def advise_cohort(
     `processes`, by default one for each core. `say` gets remarks for the user, and `advance` gets
     the rows done and the total. Returns the last checkpoint, which has the counts of rows.
     """
-    schema, format_ = recommender_of(model).predictor.schema, format_of(out)
+    schema, format_ = model.schema, format_of(out)
     if settings.max_alternatives and format_ != ".jsonl":
         raise NextbestError("alternatives do not fit in a table; write a .jsonl file")
     table = Table(cohort.path, list(schema.columns), cohort.table, AS_A_FLAG)

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from nextbest.errors import NextbestError
 from nextbest.messages import Value
-from nextbest.model.model import Model, recommender_of
+from nextbest.model.trained import TrainedModel
 from nextbest.recommend import tabular
 from nextbest.recommend.request import BudgetedSettings
 from nextbest.recommend.tabular import RowAdviser
@@ -60,7 +60,7 @@ def format_of(out: Path) -> Format:
 class Job:
     """All that a worker needs to turn rows into lines of output. It is pickled to each worker."""
 
-    model: Model
+    model: TrainedModel
     settings: BudgetedSettings
     people: People
     format: Format
@@ -68,7 +68,7 @@ class Job:
     def header(self) -> bytes:
         if self.format == ".jsonl":
             return b""
-        results = tabular.result_columns(recommender_of(self.model).predictor.schema)
+        results = tabular.result_columns(self.model.schema)
         kept = tabular.clear_of(["row", *results], self.people.others)
         return self._line(["row", *kept, *results]).encode()
 
@@ -88,7 +88,7 @@ class Job:
 
     @cached_property
     def _adviser(self) -> RowAdviser:
-        return RowAdviser(recommender_of(self.model), self.settings, self.people)
+        return RowAdviser(self.model.recommender, self.settings, self.people)
 
     def _line(self, cells: Iterable[Value | None]) -> str:
         line = io.StringIO()

@@ -1,4 +1,4 @@
-"""Fitting the kernel regression: a sigma for each indirect feature, by leave-one-out error."""
+"""Fitting the joint kernel regression: a sigma for each output, by leave-one-out error."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -11,21 +11,18 @@ from nextbest.effects.kernel_sums import MISMATCH
 from nextbest.tables.dataset import Dataset
 
 WIDEST_SIGMA = 8.0
-RUNGS = 19  # Down to a sigma of 1/64.
+SIGMA_LEVELS = 19  # Each divides sigma by the square root of 2, down to 1/64.
 # These two keep the fitting linear in the number of rows.
 _HELD_OUT_ROWS = 2000
 _DONORS = 5000
 _BLOCK_ROWS = 32
 
 
-@dataclass(frozen=True)
-class FittedKernel:
-    kernel: JointKernelRegression
-    r_squared: Floats
-    """For each output, the share of its variance that H explains in held-out rows."""
+def fit_joint(data: Dataset, bandwidth: float | None) -> tuple[JointKernelRegression, Floats]:
+    """The regression, and the leave-one-out R² of each of its outputs.
 
-
-def fit_kernel(data: Dataset, bandwidth: float | None) -> FittedKernel:
+    A `bandwidth` is the sigma of every output, in units of each input's training range.
+    """
     rows = data.imputed_rows()
     input_columns = data.schema.with_role("fixed", "direct")
     output_columns = data.schema.with_role("indirect")
@@ -38,9 +35,9 @@ def fit_kernel(data: Dataset, bandwidth: float | None) -> FittedKernel:
 
     measured[:, ~measured.any(axis=0)] = True  # A part of a table may hold only imputed values.
 
-    widest, rungs = (WIDEST_SIGMA, RUNGS) if bandwidth is None else (bandwidth, 1)
+    widest, levels = (WIDEST_SIGMA, SIGMA_LEVELS) if bandwidth is None else (bandwidth, 1)
     sample = _Sample(inputs, is_category, outputs, measured, widest)
-    errors, baseline = sample.held_out_errors(rungs)
+    errors, baseline = sample.held_out_errors(levels)
     best = errors.argmin(axis=0)
     order = np.argsort(best, kind="stable")
     part = {
@@ -51,11 +48,11 @@ def fit_kernel(data: Dataset, bandwidth: float | None) -> FittedKernel:
         "inputs": inputs.T,
         "output_columns": output_columns[order],
         "outputs": sample.filled_outputs(best).T[order],
-        "narrowing": best[order] - best.min(),
-        "widest": widest * 0.5 ** (best.min() / 2),
+        "sigma_levels": best[order] - best.min(),
+        "widest_sigma": widest * 0.5 ** (best.min() / 2),
     }
     unexplained = np.divide(errors.min(axis=0), baseline, np.ones(len(best)), where=baseline > 0)
-    return FittedKernel(JointKernelRegression.from_part(part, data.schema), 1 - unexplained[order])
+    return JointKernelRegression.from_part(part, data.schema), 1 - unexplained[order]
 
 
 @dataclass(frozen=True)
@@ -68,27 +65,27 @@ class _Sample:
     measured: Bools
     widest: float
 
-    def held_out_errors(self, rungs: int) -> tuple[Floats, Floats]:
-        """Squared errors on measured cells by rung and output, and those of the plain mean."""
+    def held_out_errors(self, levels: int) -> tuple[Floats, Floats]:
+        """Squared errors on measured cells, (levels, outputs), and those of the plain mean."""
         everyone = np.arange(len(self.inputs))
         held_out = self._some_rows(_HELD_OUT_ROWS)
-        errors = np.zeros((rungs, self.outputs.shape[1]))
-        for block, rung, estimates in self._estimates(held_out, everyone, range(rungs)):
-            errors[rung] += ((estimates - self.outputs[block]) ** 2 * self.measured[block]).sum(
+        errors = np.zeros((levels, self.outputs.shape[1]))
+        for block, level, estimates in self._estimates(held_out, everyone, range(levels)):
+            errors[level] += ((estimates - self.outputs[block]) ** 2 * self.measured[block]).sum(
                 axis=0
             )
         spread = (self.outputs - self.outputs.mean(axis=0, where=self.measured)) ** 2
         return errors, (spread * self.measured)[held_out].sum(axis=0)
 
-    def filled_outputs(self, rungs: Ints) -> Floats:
-        """Gaps get what measured neighbours suggest. The median would flatten every effect."""
+    def filled_outputs(self, levels: Ints) -> Floats:
+        """The outputs with each gap filled by H, since the median would flatten every effect."""
         outputs = self.outputs.copy()
         with_gaps = np.flatnonzero(~self.measured.all(axis=1))
-        for block, rung, estimates in self._estimates(
-            with_gaps, self._some_rows(_DONORS), rungs.tolist()
+        for block, level, estimates in self._estimates(
+            with_gaps, self._some_rows(_DONORS), levels.tolist()
         ):
             outputs[block] = np.where(
-                self.measured[block] | (rungs != rung), outputs[block], estimates
+                self.measured[block] | (levels != level), outputs[block], estimates
             )
         return outputs
 
@@ -96,9 +93,9 @@ class _Sample:
         return np.random.default_rng(0).permutation(len(self.inputs))[:count]
 
     def _estimates(
-        self, rows: Ints, donors: Ints, rungs: Collection[int]
+        self, rows: Ints, donors: Ints, levels: Collection[int]
     ) -> Iterator[tuple[Ints, int, Floats]]:
-        """H for blocks of rows at each rung, from the measured cells of the other donors."""
+        """Yields a block of `rows`, a level, and H there from the other donors' measured cells."""
         numbers, categories = self.inputs[:, ~self.is_category], self.inputs.T[self.is_category]
         donor_numbers = numbers[donors]
         norms = (donor_numbers**2).sum(axis=1)
@@ -114,13 +111,13 @@ class _Sample:
             distances[block[:, None] == donors] = np.inf
             distances -= distances.min(axis=1, keepdims=True)
             weights = np.exp(-distances / (2 * self.widest**2))
-            for rung in range(max(rungs) + 1):
+            for level in range(max(levels) + 1):
                 weights *= weights > 1e-100  # Subnormal numbers are slow.
-                if rung in rungs:
+                if level in levels:
                     totals, estimates = weights @ counts, np.tile(mean, (len(block), 1))
                     yield (
                         block,
-                        rung,
+                        level,
                         np.divide(weights @ values, totals, estimates, where=totals > 0),
                     )
                 weights *= weights

@@ -1,4 +1,8 @@
-"""The compiled loops of the kernel regression: distances, and Gaussian-weighted means."""
+"""The compiled loops of the joint kernel regression: distances, and Gaussian-weighted means.
+
+`inputs` is (inputs, training rows) and `outputs` is (outputs, training rows), so that the innermost
+loops run along contiguous memory. All distances are squared.
+"""
 
 import math
 
@@ -17,6 +21,7 @@ _LN2 = math.log(2)
 
 
 def distances_to(inputs: Floats, is_category: Bools, point: Floats) -> Floats:
+    """From a point, (inputs,), to its distance from each training row."""
     distances = np.zeros(inputs.shape[1])
     _add_distances(inputs, is_category, point, distances)
     return distances
@@ -29,14 +34,18 @@ def weighted_means(
     at_centre: Floats,
     points: Floats,
     outputs: Floats,
-    narrowing: Ints,
+    sigma_levels: Ints,
     rate: float,
 ) -> Floats:
-    """`at_centre` holds the centre's squared distances, from which those of the points follow."""
+    """From (points, inputs) to the weighted mean of each output, (points, outputs).
+
+    `at_centre` is `distances_to` the `centre`, from which the points differ in only a few inputs.
+    A training row's weight is exp(-rate * distance), squared once for each of `sigma_levels`.
+    """
     distances = np.empty((len(points), len(at_centre)))
     _move_distances(inputs, is_category, centre, at_centre, points, distances)
     sums, totals = np.zeros((2, len(points), len(outputs)))
-    _accumulate(distances, outputs, narrowing, rate, np.empty((4, _BLOCK)), sums, totals)
+    _accumulate(distances, outputs, sigma_levels, rate, np.empty((4, _BLOCK)), sums, totals)
     means: Floats = sums / totals
     return means
 
@@ -44,13 +53,13 @@ def weighted_means(
 @vectorised
 def _add_distances(inputs: Floats, is_category: Bools, point: Floats, total: Floats) -> None:
     for j in range(len(inputs)):
-        line, value = inputs[j], point[j]
+        values, value = inputs[j], point[j]
         if is_category[j]:
-            for i in range(len(line)):
-                total[i] += MISMATCH * (line[i] != value)
+            for i in range(len(values)):
+                total[i] += MISMATCH * (values[i] != value)
         else:
-            for i in range(len(line)):
-                total[i] += (line[i] - value) ** 2
+            for i in range(len(values)):
+                total[i] += (values[i] - value) ** 2
 
 
 @vectorised
@@ -62,7 +71,10 @@ def _move_distances(
     points: Floats,
     result: Floats,
 ) -> None:
-    """Squared distances less their minimum, paying only for the inputs that moved."""
+    """Fill `result`, (points, training rows), with each point's distances less their minimum.
+
+    Only the inputs that differ from the centre, or from the point before, take any work.
+    """
     for p in range(len(points)):
         point, total, previous = points[p], result[p], max(p - 1, 0)
         # The points of a search are often nearer to each other than to the centre.
@@ -73,13 +85,17 @@ def _move_distances(
         for i in range(len(total)):
             total[i] = result[previous, i] if chained else at_centre[i]
         for j in range(len(inputs)):
-            line, before, after = inputs[j], points[previous, j] if chained else centre[j], point[j]
+            values, before, after = (
+                inputs[j],
+                points[previous, j] if chained else centre[j],
+                point[j],
+            )
             if after != before and is_category[j]:
-                for i in range(len(line)):
-                    total[i] += MISMATCH * (int(line[i] == before) - int(line[i] == after))
+                for i in range(len(values)):
+                    total[i] += MISMATCH * (int(values[i] == before) - int(values[i] == after))
             elif after != before:
-                for i in range(len(line)):
-                    total[i] += (after - before) * (after + before - 2 * line[i])
+                for i in range(len(values)):
+                    total[i] += (after - before) * (after + before - 2 * values[i])
         # Without this, every weight underflows for a person who is far from all training rows.
         nearest = total[0]
         for i in range(len(total)):
@@ -94,7 +110,7 @@ def decay(x: float) -> float:
     x = min(x, 200.0)
     halvings = np.int32(x * (1 / _LN2) + 0.5)
     r = halvings * _LN2 - x
-    # Two chains of half the length, since each step must wait for the one before.
+    # The even and the odd terms are summed apart, so the processor can work on both at once.
     even, odd = _TAYLOR[12], _TAYLOR[13]
     for n in range(10, -1, -2):
         even, odd = even * (r * r) + _TAYLOR[n], odd * (r * r) + _TAYLOR[n + 1]
@@ -106,24 +122,28 @@ def decay(x: float) -> float:
 def _accumulate(
     distances: Floats,
     outputs: Floats,
-    narrowing: Ints,
+    sigma_levels: Ints,
     rate: float,
     weights: Floats,
     sums: Floats,
     totals: Floats,
 ) -> None:
+    """Add the weighted outputs to `sums` and the weights to `totals`, both (points, outputs).
+
+    It takes four points and one block of training rows at a time, with `weights` as scratch space.
+    """
     for start in range(0, outputs.shape[1], _BLOCK):
         size = min(_BLOCK, outputs.shape[1] - start)
         for first in range(0, len(distances), 4):
             count = min(4, len(distances) - first)
             k = 0
-            for rung in range(narrowing[-1] + 1):
+            for level in range(sigma_levels[-1] + 1):
                 end = k
-                while end < len(outputs) and narrowing[end] == rung:
+                while end < len(outputs) and sigma_levels[end] == level:
                     end += 1
                 for p in range(count):
                     block = distances[first + p, start : start + size]
-                    total = _weigh(block, rate, rung, weights[p])
+                    total = _weigh(block, rate, level, weights[p])
                     for output in range(k, end):
                         totals[first + p, output] += total
                 while count > 1 and k + 1 < end:
@@ -138,10 +158,10 @@ def _accumulate(
 
 
 @vectorised
-def _weigh(distances: Floats, rate: float, rung: int, weights: Floats) -> float:
-    """The first rung's weights, or the squares of the rung's before. Returns their total."""
+def _weigh(distances: Floats, rate: float, level: int, weights: Floats) -> float:
+    """Fill in the weights at level 0, or square those of the level before. Returns their total."""
     total = 0.0
-    if rung == 0:
+    if level == 0:
         for i in range(len(distances)):
             weights[i] = decay(rate * distances[i])
             total += weights[i]
@@ -153,10 +173,10 @@ def _weigh(distances: Floats, rate: float, rung: int, weights: Floats) -> float:
 
 
 @vectorised
-def _dot(weights: Floats, line: Floats) -> float:
+def _dot(weights: Floats, values: Floats) -> float:
     total = 0.0
-    for i in range(len(line)):
-        total += weights[i] * line[i]
+    for i in range(len(values)):
+        total += weights[i] * values[i]
     return total
 
 
@@ -164,7 +184,10 @@ def _dot(weights: Floats, line: Floats) -> float:
 def _add_products(
     weights: Floats, count: int, outputs: Floats, k: int, start: int, size: int, sums: Floats
 ) -> None:
-    """Up to four points times two outputs: eight products for six loads, which set the pace."""
+    """Add the dot products of up to four points' weights with outputs `k` and `k + 1`.
+
+    Loads from memory limit the speed, and this makes eight products from six of them.
+    """
     last = count - 1
     w0, w1, w2, w3 = weights[0], weights[1], weights[min(2, last)], weights[last]
     a, b = outputs[k, start : start + size], outputs[k + 1, start : start + size]

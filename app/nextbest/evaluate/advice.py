@@ -9,15 +9,14 @@ from joblib import Parallel, delayed
 
 from nextbest.arrays import Floats, Ints
 from nextbest.evaluate.advice_results import AdviceEvaluation, Band, BudgetResult, CalibrationBin
-from nextbest.model.model import Model
-from nextbest.model.scores import risk_quality
-from nextbest.model.sources import Sources
-from nextbest.model.training import fit
-from nextbest.recommend.judge import JUDGE_LEAF, fit_judge
-from nextbest.recommend.objective import Objective, Outlook
-from nextbest.recommend.plan import Plan
+from nextbest.messages import Faults
+from nextbest.model.recommend_training import risk_quality
+from nextbest.model.trained import TrainedModel
+from nextbest.model.training import Sources, fit
+from nextbest.recommend.judge import JUDGE_LEAF, fit_judge, judged_risks
 from nextbest.recommend.predictor import Predictor
-from nextbest.recommend.request import IndirectMode
+from nextbest.recommend.replies import Plan
+from nextbest.recommend.request import FrontierRequest, IndirectMode
 from nextbest.spec.model_toml import Spec
 from nextbest.tables.dataset import Dataset
 
@@ -29,7 +28,7 @@ _ROWS_FOR_INDIRECT = 1000
 class Protocol:
     solvers: Sequence[str] = ("auto",)
     budgets: Sequence[float] = ()
-    """By default 15, up to 2.5 times the spec's."""
+    """If there are none, 15 budgets up to 2.5 times the spec's are used."""
     indirect: IndirectMode = "anchored"
     people: int = 300
     everyone: bool = False
@@ -39,6 +38,8 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Judged:
+    """A plan, with the judge's risk before and after it."""
+
     solver: str
     plan: Plan
     before: float
@@ -53,15 +54,15 @@ def evaluate_advice(
     progress: Callable[[str], None],
     jobs: int = -1,
 ) -> AdviceEvaluation:
+    """Train on the first of `halves`, and advise and judge people of the second."""
     training, held_out = halves
     model = fit(spec.model_copy(update={"diagnose": None}), training, Sources(home), progress)
-    recommender = model._engines.recommender
-    assert recommender
-    predictor = recommender.predictor
+    recommender = model.recommender
+    predictor, avoid = recommender.predictor, recommender.predictor.risk_model.avoid
     budgets = (
         protocol.budgets or (recommender.settings.budget * np.arange(1, 16) / 6).round(6).tolist()
     )
-    people = np.flatnonzero(protocol.everyone | (held_out.labels == predictor.avoid))
+    people = np.flatnonzero(protocol.everyone | (held_out.labels == avoid))
     people = people[np.linspace(0, len(people) - 1, min(protocol.people, len(people))).astype(int)]
     tenths = sorted(set(people % _TENTHS))
 
@@ -75,8 +76,8 @@ def evaluate_advice(
         by_person += judged
         progress(f"Judged {done} of {len(tenths)} parts")
 
-    risks = predictor.risk_model.probabilities(held_out.imputed_rows())[:, predictor.avoid]
-    happened = held_out.labels == predictor.avoid
+    risks = predictor.risk_model.risk(held_out.imputed_rows())
+    happened = held_out.labels == avoid
     deciles = [rows for rows in np.array_split(np.argsort(risks, kind="stable"), 10) if len(rows)]
     return AdviceEvaluation(
         model=spec.name,
@@ -101,20 +102,22 @@ def judge_plan(judge: Predictor, row: Floats, plan: Plan, mode: IndirectMode) ->
         judge.schema[c].encode(change.after)
         for c, change in zip(columns, plan.changes, strict=True)
     ]
-    risks: list[float] = Objective(Outlook(judge, row, mode), columns)(
-        np.array([row[columns], after])
-    ).tolist()
+    risks: list[float] = judged_risks(judge, row, columns, np.array(after), mode).tolist()
     return risks
 
 
 def _judge_tenth(
-    model: Model, held_out: Dataset, people: Ints, protocol: Protocol, budgets: Sequence[float]
+    model: TrainedModel,
+    held_out: Dataset,
+    people: Ints,
+    protocol: Protocol,
+    budgets: Sequence[float],
 ) -> list[list[Judged]]:
-    info = model.describe()
-    assert info.recommend
+    """Advise the held-out rows `people`, all of one tenth, and judge them by the other nine."""
+    recommender = model.recommender
     others = held_out.subset(np.arange(len(held_out.rows)) % _TENTHS != people[0] % _TENTHS)
     judge = fit_judge(
-        others, info.classes.index(info.recommend.avoid), leaf=protocol.judge_leaf, jobs=1
+        others, recommender.predictor.risk_model.avoid, leaf=protocol.judge_leaf, jobs=1
     )
     results = []
     for row, filled in zip(held_out.rows[people], held_out.imputed_rows()[people], strict=True):
@@ -123,7 +126,9 @@ def _judge_tenth(
             for f, v in zip(held_out.schema, row, strict=True)
             if not np.isnan(v)
         }
-        fields = {"budgets": list(budgets), "indirect": protocol.indirect, "impute": True}
+        request = FrontierRequest(
+            instance=known, budgets=list(budgets), indirect=protocol.indirect, impute=True
+        )
         results.append(
             [
                 # The person's own values are not needed again, and would fill the memory.
@@ -133,7 +138,9 @@ def _judge_tenth(
                     *judge_plan(judge, filled, plan, protocol.indirect),
                 )
                 for solver in protocol.solvers
-                for plan in model.frontier(known, solver=solver, **fields).plans
+                for plan in recommender.frontier(
+                    request.model_copy(update={"solver": solver}), Faults()
+                ).plans
             ]
         )
     return results
@@ -178,14 +185,14 @@ def _one_person(
 
 
 def _indirect_r_squared(predictor: Predictor, held_out: Dataset) -> dict[str, float | None]:
-    if (kernel := predictor.kernel) is None:
-        return {}
+    """The share of each indirect feature's variance that the effect model explains."""
+    effects = predictor.effect_model
     sample = held_out.sample(_ROWS_FOR_INDIRECT)
     rows = sample.imputed_rows()
-    expected = np.vstack([kernel.around(row).expect(row[None]) for row in rows])
+    expected = effects.expected(rows)
     scores: dict[str, float | None] = {}
-    for position in np.argsort(kernel.output_columns):
-        column = kernel.output_columns[position]
+    for position in np.argsort(effects.output_columns):
+        column = effects.output_columns[position]
         measured = ~np.isnan(sample.rows[:, column])
         values = rows[measured, column]
         varies = len(np.unique(values)) > 1

@@ -12,8 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.evaluate.interviews import Outcomes, interview
-from nextbest.model.sources import Sources
-from nextbest.model.training import fit
+from nextbest.model.training import Sources, fit
 from nextbest.risk.training import encode, one_hot_inputs
 from nextbest.spec.model_toml import Spec
 from nextbest.spec.schema import Schema
@@ -94,8 +93,7 @@ def calibration_error(confidence: Floats, is_right: Bools) -> float:
 def _one_split(
     spec: Spec, training: Dataset, held_out: Dataset, error_costs: Sequence[float]
 ) -> dict[_Setting, Outcomes]:
-    interviewer = fit(spec, training, Sources(), lambda _: None)._engines.interviewer
-    assert interviewer
+    interviewer = fit(spec, training, Sources(), lambda _: None).interviewer
     matrix = interviewer.error_cost
     mistakes = ~np.eye(len(matrix), dtype=bool)
     typical = float(matrix[mistakes].mean())

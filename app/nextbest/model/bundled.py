@@ -15,14 +15,13 @@ _STAMP = "trained-from.txt"
 
 
 def train_bundled(cache: Path, progress: Callable[[str], None]) -> Path:
-    """The folder that holds them, each up to date."""
+    """Train those that are missing or out of date. Returns the folder that holds them all."""
     home = cache / "bundled"
     for spec in sorted(shipped("models").glob("*/model.toml")):
         out, stamp = home / spec.parent.name, _fingerprint(spec.parent)
         if not _is_current(out, stamp):
-            # Slow to import, and seldom needed.
-            from nextbest.model.sources import Sources
-            from nextbest.model.training import train
+            # This is slow to import, and most starts do not need it.
+            from nextbest.model.training import Sources, train
 
             progress(f"Training the bundled model in {spec.parent} into {out}")
             # This folder is ours, so even one that no longer reads as a model may be cleared.
@@ -43,7 +42,7 @@ def _is_current(out: Path, stamp: str) -> bool:
 
 
 def _fingerprint(source: Path) -> str:
-    """Covers the code too, so that an upgrade retrains."""
+    """A digest of the spec, its table and the code, so that an upgrade trains the model again."""
     code = sorted(Path(nextbest.system.__file__).parent.rglob("*.py"))
     files = [source / "model.toml", source / "data.csv", *code]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -5,11 +5,10 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from nextbest.messages import Value
-from nextbest.model.trained import Engines
-from nextbest.risk.trees import Forest
+from nextbest.model.trained import TrainedModel
 from nextbest.spec.features import Feature
 from nextbest.spec.model_toml import CostFunction, ErrorCost
-from nextbest.storage.manifest import Manifest, Quality, TrainingFacts
+from nextbest.storage.manifest import Quality, TrainingFacts
 
 Route = Literal["predict", "recommend", "diagnose"]
 
@@ -51,18 +50,18 @@ class ModelInfo(ModelSummary):
     quality: Quality
 
 
-def describe(manifest: Manifest, engines: Engines) -> ModelInfo:
-    spec = manifest.spec
+def describe(trained: TrainedModel) -> ModelInfo:
+    manifest, spec = trained.manifest, trained.manifest.spec
     routes: list[Route] = []
     recommend = diagnose = None
-    if engines.recommender:
+    if spec.recommend:
         routes += ["predict", "recommend"]
-        predictor, settings = engines.recommender.predictor, engines.recommender.settings
+        predictor = trained.recommender.predictor
         recommend = RecommendInfo(
             outcome=predictor.heading["outcome"],
-            avoid=manifest.classes[predictor.avoid],
-            path="compiled" if isinstance(predictor.risk_model, Forest) else "batched",
-            **settings.model_dump(include=set(RecommendInfo.model_fields)),
+            avoid=manifest.classes[predictor.risk_model.avoid],
+            path="compiled" if predictor.risk_model.trees else "batched",
+            **spec.recommend.model_dump(include=set(RecommendInfo.model_fields)),
         )
     if spec.diagnose:
         routes.append("diagnose")
@@ -81,7 +80,7 @@ def describe(manifest: Manifest, engines: Engines) -> ModelInfo:
         limits=spec.limits,
         classes=manifest.classes,
         features=manifest.features,
-        example=engines.schema.example(),
+        example=trained.schema.example(),
         recommend=recommend,
         diagnose=diagnose,
         training=manifest.training,

@@ -1,79 +1,69 @@
-"""Fitting the parts that /recommend and /predict need."""
+"""Fitting the parts that /recommend and /predict need, and measuring how good they are."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from nextbest.arrays import Part
-from nextbest.effects.joint import JointKernelRegression
-from nextbest.effects.joint_fitting import fit_kernel
+from nextbest.arrays import Bools, Floats, Part
+from nextbest.effects.fitting import fit_effects
+from nextbest.effects.model import EffectModel
 from nextbest.errors import SpecError
-from nextbest.model.scores import risk_quality
-from nextbest.model.sources import Sources
+from nextbest.recommend.cross_check import CrossCheck
 from nextbest.recommend.cross_fitting import cross_fit
 from nextbest.recommend.levers import LeverSet
 from nextbest.recommend.predictor import Predictor
 from nextbest.recommend.recommender import Recommender
-from nextbest.risk import stored
-from nextbest.risk.importers.adopt import adopt, read_estimator
+from nextbest.risk.importers.adopt import adopt
 from nextbest.risk.importers.source_trees import refusal
 from nextbest.risk.model import RiskModel
 from nextbest.risk.outliers import OutlierDetector
 from nextbest.risk.training import fit_forest
-from nextbest.risk.trees import Forest
-from nextbest.spec.model_toml import RecommendSpec, Spec
+from nextbest.spec.model_toml import Spec
 from nextbest.spec.values import Choices
-from nextbest.storage.manifest import CrossCheckQuality, IndirectQuality, Quality
-from nextbest.tables.dataset import Dataset, read_more_rows
+from nextbest.storage.manifest import CrossCheckQuality, IndirectQuality, Quality, RiskQuality
+from nextbest.tables.dataset import Dataset
 
 _ROWS_SCORED = 2000
 
 
-class AdviceFitter:
-    """Fills in `quality` as it goes."""
+class RecommendTrainer:
+    """It fills in `quality` as it goes."""
 
     def __init__(
-        self,
-        spec: Spec,
-        settings: RecommendSpec,
-        data: Dataset,
-        quality: Quality,
-        progress: Callable[[str], None],
+        self, spec: Spec, data: Dataset, quality: Quality, progress: Callable[[str], None]
     ) -> None:
-        self._spec, self._settings, self._data = spec, settings, data
+        assert spec.recommend
+        self._settings, self._data = spec.recommend, data
         self._quality, self._progress = quality, progress
         try:
             self._avoid = Choices(data.classes).position(spec.target.avoid)
         except ValueError as error:
             raise SpecError(f"target.avoid: {error}") from None
 
-    def parts(self, sources: Sources) -> dict[str, Part]:
-        settings, data = self._settings, self._data
-        unseen: Dataset | None = data
-        if settings.estimator is None:
-            risk_model: RiskModel = self._forest()
-        else:
-            estimator = sources.estimator
-            if estimator is None:
-                estimator = read_estimator(sources.home / settings.estimator)
-            risk_model = adopt(estimator, data, self._progress)
-            self._check_direction(risk_model)
-            unseen = self._held_out(sources, risk_model)
-        kernel, rows = self._kernel(), data.imputed_rows()
+    def fit(self, estimator: Any, held_out: Dataset | None) -> dict[str, Part]:
+        """The parts to store. Without the user's own `estimator`, a forest is trained."""
+        data, rows = self._data, self._data.imputed_rows()
+        risk_model = self._forest() if estimator is None else self._adopted(estimator, held_out)
+        effect_model = self._effect_model()
+        lever_set = LeverSet(data.schema, rows.std(axis=0))
         ordered = np.flatnonzero([feature.type != "category" for feature in data.schema])
-        parts = stored.to_parts(risk_model) | {
-            "levers": {"spreads": rows.std(axis=0)},
-            "typicality": OutlierDetector.fit(rows, ordered).to_part(),
+        outliers = OutlierDetector.fit(rows, ordered)
+        parts = {
+            each.part_name: each.to_part()
+            for each in (risk_model, effect_model, lever_set, outliers)
         }
-        if kernel:
-            parts["kernel"] = kernel.to_part()
-        if unseen and settings.cross_check:
-            predictor = Predictor(data.schema, data.classes, risk_model, self._avoid, kernel)
-            recommender = Recommender(predictor, LeverSet(data.schema, rows.std(axis=0)), settings)
-            parts["cross_check"] = self._cross_check(recommender, unseen)
-        return parts
 
-    def _forest(self) -> Forest:
+        # Our own forest can be fitted again on any rows, but the user's may have seen them all.
+        unseen = data if estimator is None else held_out
+        if unseen and self._settings.cross_check:
+            predictor = Predictor(data.schema, data.classes, risk_model, effect_model)
+            recommender = Recommender(predictor, lever_set, self._settings)
+            parts[CrossCheck.part_name] = self._cross_check(recommender, unseen).to_part()
+        return {name: part for name, part in parts.items() if part}
+
+    def _forest(self) -> RiskModel:
         fitted = fit_forest(self._data, self._settings, self._avoid, self._progress)
         if fitted.out_of_bag is not None:
             self._quality.risk = risk_quality(
@@ -83,11 +73,18 @@ class AdviceFitter:
             self._progress(f"Out-of-bag AUC: {self._quality.risk.auc:.3f}")
         return fitted.forest
 
+    def _adopted(self, estimator: Any, held_out: Dataset | None) -> RiskModel:
+        risk_model = adopt(estimator, self._data, self._avoid, self._progress)
+        self._check_direction(risk_model)
+        if held_out:
+            risks = risk_model.risk(held_out.imputed_rows())
+            self._quality.risk = risk_quality(held_out.labels == self._avoid, risks)
+        return risk_model
+
     def _check_direction(self, risk_model: RiskModel) -> None:
-        """Classes 0 and 1 match whichever way round they are meant."""
+        """Classes called 0 and 1 match even if they mean the opposite, but the AUC shows it."""
         data = self._data.sample(_ROWS_SCORED)
-        had_it = data.labels == self._avoid
-        risks = risk_model.probabilities(data.imputed_rows())[:, self._avoid]
+        had_it, risks = data.labels == self._avoid, risk_model.risk(data.imputed_rows())
         if (quality := risk_quality(had_it, risks)) is None:
             return
         self._progress(f"Its AUC on this table, which it may have seen, is {quality.auc:.3f}")
@@ -99,31 +96,17 @@ class AdviceFitter:
                 "spec's"
             )
 
-    def _held_out(self, sources: Sources, risk_model: RiskModel) -> Dataset | None:
-        if self._settings.held_out is None:
-            return None
-        source = sources.held_out
-        if source is None:
-            source = sources.home / self._settings.held_out
-        rows = read_more_rows(self._spec, source, self._data)
-        risks = risk_model.probabilities(rows.imputed_rows())[:, self._avoid]
-        self._quality.risk = risk_quality(rows.labels == self._avoid, risks)
-        return rows
+    def _effect_model(self) -> EffectModel:
+        if count := len(self._data.schema.with_role("indirect")):
+            self._progress(f"Fitting the kernel regression for {count} indirect features")
+        fitted = fit_effects(self._data, self._settings.bandwidth)
+        self._quality.indirect = {
+            name: IndirectQuality(sigma=sigma, r_squared=round(r_squared, 4))
+            for name, (sigma, r_squared) in fitted.scores.items()
+        }
+        return fitted.model
 
-    def _kernel(self) -> JointKernelRegression | None:
-        schema = self._data.schema
-        if not (count := len(schema.with_role("indirect"))):
-            return None
-        self._progress(f"Fitting the kernel regression for {count} indirect features")
-        fitted = fit_kernel(self._data, self._settings.bandwidth)
-        kernel = fitted.kernel
-        for position in np.argsort(kernel.output_columns):
-            self._quality.indirect[schema[kernel.output_columns[position]].name] = IndirectQuality(
-                sigma=kernel.sigmas[position], r_squared=round(fitted.r_squared[position], 4)
-            )
-        return kernel
-
-    def _cross_check(self, recommender: Recommender, rows: Dataset) -> Part:
+    def _cross_check(self, recommender: Recommender, rows: Dataset) -> CrossCheck:
         def refit(part: Dataset) -> RiskModel:
             if self._settings.estimator is not None:
                 return recommender.predictor.risk_model
@@ -142,4 +125,19 @@ class AdviceFitter:
             self._progress(
                 f"Trial plans claimed {claimed:.1%} on average, and a judge saw {judged:.1%}"
             )
-        return fitted.cross_check.to_part()
+        return fitted.cross_check
+
+
+def risk_quality(happened: Bools, risks: Floats) -> RiskQuality | None:
+    """Score the risks of some rows against their outcomes, leaving out any risk that is NaN.
+
+    It is None if the rows that are left all have the same outcome.
+    """
+    happened, risks = happened[~np.isnan(risks)], np.clip(risks[~np.isnan(risks)], 0, 1)
+    if len(np.unique(happened)) < 2:
+        return None
+    return RiskQuality(
+        auc=round(roc_auc_score(happened, risks), 4),
+        brier=round(brier_score_loss(happened, risks), 4),
+        brier_of_base_rate=round(happened.var(), 4),
+    )

@@ -1,128 +1,141 @@
-"""Building a model's working objects from its stored parts."""
+"""A trained model as the rest of nextbest uses it: its stored form, and what is built from that.
+
+The public `Model` wraps one of these. Cohorts and evaluations work with it directly.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from nextbest.arrays import Floats, Part
-from nextbest.diagnose.class_model import LatentClassModel
+from nextbest.arrays import Floats
 from nextbest.diagnose.interviewer import Interviewer
-from nextbest.diagnose.policy import EFFORTS, Policy, PriceList, cost_matrix
-from nextbest.effects.joint import JointKernelRegression
-from nextbest.messages import Faults
-from nextbest.recommend.cross_check import CrossCheck
-from nextbest.recommend.levers import LeverSet
-from nextbest.recommend.predictor import Predictor
+from nextbest.errors import Fault, ModelChangedError, RequestError, UnknownModelError, quoted
+from nextbest.messages import Faults, Request
 from nextbest.recommend.recommender import Recommender
-from nextbest.risk import stored
-from nextbest.risk.outliers import OutlierDetector
+from nextbest.recommend.request import BudgetedSettings
 from nextbest.spec.features import Feature
 from nextbest.spec.schema import Schema
-from nextbest.spec.values import Choices
+from nextbest.storage import folder
+from nextbest.storage.formats import READERS, Parts
 from nextbest.storage.manifest import Manifest, Probes
 
+_Request = TypeVar("_Request", bound=Request)
 
-@dataclass(frozen=True)
-class Engines:
-    schema: Schema
-    recommender: Recommender | None
-    interviewer: Interviewer | None
+_PROBE_ROWS = 4
+# Another processor may round differently, and some estimators compute in float32.
+_PROBE_TOLERANCE = 1e-6
+
+
+class TrainedModel:
+    """`packed` holds the bytes of each part. Pass `parts` too if they are already unpacked."""
+
+    def __init__(
+        self, manifest: Manifest, packed: Mapping[str, folder.Packed], parts: Parts | None = None
+    ) -> None:
+        self.manifest, self._packed = manifest, packed
+        self.name, self.version = manifest.spec.name, manifest.model_version
+        self.schema = Schema(manifest.features)
+
+        parts = parts or {name: folder.unpack(content) for name, content in packed.items()}
+        parts = READERS[manifest.format_version](parts)
+        spec, classes = manifest.spec, manifest.classes
+        heading = {"model": self.name, "model_version": self.version}
+        self._recommender: Recommender | None = None
+        self._interviewer: Interviewer | None = None
+        if spec.recommend:
+            self._recommender = Recommender.from_parts(parts, spec, self.schema, classes, heading)
+        if spec.diagnose:
+            self._interviewer = Interviewer.from_parts(
+                parts, spec.diagnose, self.schema, classes, heading
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        packed = {name: bytes(content) for name, content in self._packed.items()}
+        return TrainedModel, (self.manifest, packed)
 
     @classmethod
-    def build(cls, manifest: Manifest, parts: Mapping[str, Part]) -> "Engines":
-        schema = Schema(manifest.features)
-        return cls(
-            schema, _recommender(manifest, parts, schema), _interviewer(manifest, parts, schema)
-        )
+    def load(cls, place: Path) -> Self:
+        """Read a model into memory, and check that it still gives the results that it recorded."""
+        manifest, packed = folder.read(place)
+        try:
+            trained = cls(manifest, packed)
+            trained._replay_probes()
+        except Exception as error:  # Unpickling an estimator runs code that may raise anything.
+            raise folder.damaged(place, f"{type(error).__name__}: {error}") from error
+        return trained
 
-    def probe(self, rows: Floats) -> dict[str, Floats]:
-        """What each part says of the rows."""
-        results = {}
-        if self.recommender:
-            predictor = self.recommender.predictor
-            results["risk"] = predictor.risk_model.probabilities(rows)
-            if predictor.kernel:
-                results["kernel"] = predictor.kernel.around(rows[0]).expect(rows)
-        if self.interviewer:
-            for name, policy in self.interviewer.policies.items():
-                beliefs = policy.beliefs
-                weights = [beliefs.weights(row) for row in beliefs.bins.answers(rows).tolist()]
-                results[name] = beliefs.posterior(np.array(weights))
-        return results
+    @classmethod
+    def load_mapped(cls, place: Path) -> Self:
+        """Memory-map a model, so that processes share its arrays.
 
+        Checksums are not verified, so the folder must be a private copy of a checked model.
+        """
+        manifest = folder.read_manifest(place)
+        return cls(manifest, *folder.mapped(place, manifest))
 
-def _heading(manifest: Manifest) -> dict[str, str]:
-    return {"model": manifest.spec.name, "model_version": manifest.model_version}
+    def save(self, place: Path) -> None:
+        folder.write(place, self.manifest, self._packed)
 
+    @property
+    def recommender(self) -> Recommender:
+        """Raises RequestError if the spec has no [recommend] table."""
+        if self._recommender is None:
+            raise self._not_served("recommend")
+        return self._recommender
 
-def _recommender(
-    manifest: Manifest, parts: Mapping[str, Part], schema: Schema
-) -> Recommender | None:
-    spec = manifest.spec
-    if spec.recommend is None:
-        return None
-    predictor = Predictor(
-        schema=schema,
-        classes=manifest.classes,
-        risk_model=stored.from_parts(parts, schema, len(manifest.classes)),
-        avoid=Choices(manifest.classes).position(spec.target.avoid),
-        kernel=JointKernelRegression.from_part(parts["kernel"], schema)
-        if "kernel" in parts
-        else None,
-        typicality=OutlierDetector(**parts["typicality"]),
-        heading=_heading(manifest)
-        | {
-            "outcome": spec.title or spec.target.outcome,
-            "interpretation": spec.recommend.interpretation,
-        },
-    )
-    cross_check = None
-    if "cross_check" in parts:
-        cross_check = CrossCheck.from_part(parts["cross_check"], schema, len(manifest.classes))
-    lever_set = LeverSet(schema, parts["levers"]["spreads"])
-    return Recommender(predictor, lever_set, spec.recommend, cross_check)
+    @property
+    def interviewer(self) -> Interviewer:
+        """Raises RequestError if the spec has no [diagnose] table."""
+        if self._interviewer is None:
+            raise self._not_served("diagnose")
+        return self._interviewer
 
+    def parse(self, kind: type[_Request], fields: Mapping[str, Any]) -> tuple[_Request, Faults]:
+        """Parse a request to this model. Its faults are returned, so that more can be added."""
+        faults = Faults()
+        request = faults.parse(kind, fields)
+        if request.model not in (None, self.name):
+            raise UnknownModelError(f"this is {quoted(self.name)}, not {quoted(request.model)}")
+        if request.model_version not in (None, self.version):
+            raise ModelChangedError(
+                f"{quoted(self.name)} is now version {self.version}, not "
+                f"{quoted(request.model_version)}; start again with the new version"
+            )
+        return request, faults
 
-def _interviewer(
-    manifest: Manifest, parts: Mapping[str, Part], schema: Schema
-) -> Interviewer | None:
-    if manifest.spec.diagnose is None:
-        return None
-    policies = {}
-    for name, effort in EFFORTS.items():
-        beliefs = LatentClassModel.from_part(
-            parts[f"{name}_beliefs"], len(schema), len(manifest.classes)
-        )
-        policies[name] = Policy(beliefs, PriceList(schema, beliefs), effort)
-    return Interviewer(
-        schema=schema,
-        classes=manifest.classes,
-        policies=policies,
-        error_cost=cost_matrix(manifest.spec.diagnose.error_cost, manifest.classes, Faults()),
-        heading=_heading(manifest),
-    )
+    def plan_settings(self, fields: Mapping[str, Any]) -> BudgetedSettings:
+        """The fields of /recommend other than the person, checked once for a whole table."""
+        settings, faults = self.parse(BudgetedSettings, fields)
+        self.recommender.check(settings, faults)
+        return settings
 
+    def record_probes(self) -> Probes:
+        """Make up a few rows, and note what each part says of them, for `load` to compare with."""
+        rng = np.random.default_rng(0)
+        rows = [[_made_up(feature, rng) for feature in self.schema] for _ in range(_PROBE_ROWS)]
+        results = self._probe(np.array(rows))
+        return Probes(rows=rows, expected={name: r.tolist() for name, r in results.items()})
 
-_ROWS = 4
-_TOLERANCE = 1e-6  # Another processor may round differently, and some estimators use float32.
+    def _replay_probes(self) -> None:
+        probes = self.manifest.probes
+        rows, (low, high) = np.array(probes.rows), self.schema.bounds
+        if rows.shape[1:] != low.shape or not np.all((rows >= low) & (rows <= high)):
+            raise ValueError("its probe rows do not fit its features")
+        for name, result in self._probe(rows).items():
+            if not np.allclose(result, probes.expected[name], _PROBE_TOLERANCE, _PROBE_TOLERANCE):
+                raise ValueError(
+                    f"its {name} part no longer gives the results recorded at training"
+                )
 
+    def _probe(self, rows: Floats) -> dict[str, Floats]:
+        results = self._recommender.predictor.probe(rows) if self._recommender else {}
+        return results | (self._interviewer.probe(rows) if self._interviewer else {})
 
-def record(engines: Engines) -> Probes:
-    rng = np.random.default_rng(0)
-    rows = np.array([[_made_up(feature, rng) for feature in engines.schema] for _ in range(_ROWS)])
-    results = engines.probe(rows)
-    return Probes(rows=rows.tolist(), expected={name: r.tolist() for name, r in results.items()})
-
-
-def replay(engines: Engines, probes: Probes) -> None:
-    rows = np.array(probes.rows)
-    low, high = engines.schema.bounds
-    if rows.shape[1:] != low.shape or not np.all((rows >= low) & (rows <= high)):
-        raise ValueError("its probe rows do not fit its features")
-    for name, result in engines.probe(rows).items():
-        if not np.allclose(result, probes.expected[name], rtol=_TOLERANCE, atol=_TOLERANCE):
-            raise ValueError(f"its {name} part no longer gives the results recorded at training")
+    def _not_served(self, table: str) -> RequestError:
+        detail = f"{quoted(self.name)} has no [{table}] in its spec, so it cannot answer this"
+        return RequestError([Fault("/model", detail)])
 
 
 def _made_up(feature: Feature, rng: np.random.Generator) -> float:

@@ -1,51 +1,81 @@
 """From a spec and its table to a trained model."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nextbest.arrays import Part
-from nextbest.diagnose.fitting.binning import fit_bins
-from nextbest.diagnose.fitting.mixture import Recipe, fit_profiles
-from nextbest.diagnose.fitting.selection import select_beliefs
+from nextbest.diagnose.fitting.selection import fit_class_models
 from nextbest.diagnose.policy import cost_matrix
-from nextbest.errors import RequestError, SpecError, listed
+from nextbest.errors import RequestError, SpecError, TableError, listed
 from nextbest.messages import Faults
-from nextbest.model.model import Model
-from nextbest.model.recommend_training import AdviceFitter
-from nextbest.model.sources import Sources
-from nextbest.model.trained import Engines, record
-from nextbest.spec.model_toml import DiagnoseSpec, Spec
+from nextbest.model.recommend_training import RecommendTrainer
+from nextbest.model.trained import TrainedModel
+from nextbest.risk.importers.adopt import read_estimator
+from nextbest.spec.model_toml import DiagnoseSpec, RecommendSpec, Spec, checked_spec, read_spec
 from nextbest.storage import folder
-from nextbest.storage.manifest import (
-    BeliefQuality,
-    Manifest,
-    Quality,
-    TrainingFacts,
-    version_of,
-)
-from nextbest.tables.dataset import Dataset, read_dataset
+from nextbest.storage.manifest import Manifest, Quality, TrainingFacts, version_of
+from nextbest.tables.dataset import Dataset, read_dataset, read_more_rows
+from nextbest.tables.table import Source
 
 Progress = Callable[[str], None]
+
 _LIBRARIES = ("nextbest", "scikit-learn", "numpy", "joblib")
 
 
-def train(spec: Spec, sources: Sources, progress: Progress) -> Model:
+@dataclass(frozen=True)
+class Sources:
+    """Where to find what a spec refers to. What the caller passed takes the place of a file."""
+
+    home: Path = Path()
+    """The folder that the spec's paths are relative to."""
+    data: Source | None = None
+    estimator: Any = None
+    held_out: Source | None = None
+
+
+def gather(spec: Any, data: Any, estimator: Any, held_out: Any) -> tuple[Spec, Sources]:
+    """Check the arguments of `nextbest.train`, and sort them into a spec and its sources."""
+    given = {"estimator": estimator, "held_out": held_out}
+    keys = {key: "(passed in Python)" for key, value in given.items() if value is not None}
+    if isinstance(spec, Mapping):
+        settings, home = checked_spec(spec, "the spec", **keys), Path()
+    else:
+        settings, home = read_spec(Path(spec), **keys), Path(spec).parent
+    return settings, Sources(home, _table(data, "data"), estimator, _table(held_out, "held_out"))
+
+
+def _table(table: Any, name: str) -> Source | None:
+    if table is None or isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, str | os.PathLike):
+        return Path(table)
+    raise TableError(f"{name} must be a pandas DataFrame or a path, not {type(table).__name__}")
+
+
+def train(spec: Spec, sources: Sources, progress: Progress) -> TrainedModel:
     progress("Reading the table")
     return fit(spec, read_dataset(spec, sources.home, sources.data), sources, progress)
 
 
-def fit(spec: Spec, data: Dataset, sources: Sources, progress: Progress) -> Model:
+def fit(spec: Spec, data: Dataset, sources: Sources, progress: Progress) -> TrainedModel:
     facts = _facts(spec, data, progress)
     parts: dict[str, Part] = {}
     quality = Quality()
     if spec.diagnose:
         _check_error_cost(spec.diagnose, data.classes)
     if spec.recommend:
-        parts |= AdviceFitter(spec, spec.recommend, data, quality, progress).parts(sources)
+        trainer = RecommendTrainer(spec, data, quality, progress)
+        parts |= trainer.fit(*_own_estimator(spec, spec.recommend, data, sources))
     if spec.diagnose:
-        parts |= _fit_beliefs(data, quality, progress)
+        class_models, quality.beliefs = fit_class_models(data, progress)
+        parts |= class_models
 
     packed = {name: folder.pack(part) for name, part in parts.items()}
     manifest = Manifest(
@@ -59,14 +89,15 @@ def fit(spec: Spec, data: Dataset, sources: Sources, progress: Progress) -> Mode
     )
     progress("Checking the trained model")
     manifest.model_version = version_of(manifest.to_document())
+    trained = TrainedModel(manifest, packed)
     try:
-        manifest.probes = record(Engines.build(manifest, parts))
+        manifest.probes = trained.record_probes()
     except RequestError as error:
         raise SpecError(
             f"recommend.estimator: fails on values that the spec allows ({error.__cause__}); "
             "narrow the feature's type or values"
         ) from None
-    return Model(manifest, packed)
+    return trained
 
 
 def _facts(spec: Spec, data: Dataset, progress: Progress) -> TrainingFacts:
@@ -102,19 +133,13 @@ def _check_error_cost(settings: DiagnoseSpec, classes: list[str]) -> None:
         raise SpecError("\n".join(lines)) from None
 
 
-def _fit_beliefs(data: Dataset, quality: Quality, progress: Progress) -> dict[str, Part]:
-    progress(f"Binning {len(data.schema):,} features and counting their answers")
-    naive_bayes = fit_profiles(data, fit_bins(data, "supervised"), Recipe())
-    selection = select_beliefs(data, progress)
-    chosen, binning = selection.chosen, selection.chosen.recipe.binning
-    quality.beliefs = BeliefQuality(
-        kind="mixture" if selection.beliefs.is_mixture else "naive_bayes",
-        profiles=len(selection.beliefs.prior),
-        bins=f"{binning} quantiles" if isinstance(binning, int) else binning,
-        doubt=round(chosen.doubt, 4),
-        accuracy=round(chosen.accuracy, 4),
-        log_loss=round(chosen.losses.mean(), 4),
-        log_loss_of_naive_bayes=round(selection.naive_bayes.losses.mean(), 4),
-    )
-    progress(f"Chose {quality.beliefs}")
-    return {"ifco_beliefs": naive_bayes.to_part(), "auto_beliefs": selection.beliefs.to_part()}
+def _own_estimator(
+    spec: Spec, settings: RecommendSpec, data: Dataset, sources: Sources
+) -> tuple[Any, Dataset | None]:
+    """The user's estimator and its held-out rows, each None if the spec names none."""
+    estimator, held_out = sources.estimator, sources.held_out
+    if estimator is None and settings.estimator is not None:
+        estimator = read_estimator(sources.home / settings.estimator)
+    if held_out is None and settings.held_out is not None:
+        held_out = sources.home / settings.held_out
+    return estimator, None if held_out is None else read_more_rows(spec, held_out, data)

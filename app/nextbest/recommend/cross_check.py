@@ -5,46 +5,54 @@ noise but the same rows; cross-fitting at training time says how much of each dr
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from nextbest.arrays import Floats, Part
-from nextbest.recommend.plan import CrossCheckedDrop
-from nextbest.risk.trees import Forest
+from nextbest.recommend.replies import CrossCheckedDrop
+from nextbest.risk.trees import Forest, TreeEnsemble
 from nextbest.spec.schema import Schema
 
 
 def spread_of(drops: Floats) -> Floats:
-    """How the judge's scatter grows with the claimed and the second drop, on the last axis."""
+    """The scale of the judge's scatter, from (..., 2): the claimed drop and the second forest's."""
     spread: Floats = (np.abs(drops).mean(axis=-1) + 0.002) ** 0.75
     return spread
 
 
 @dataclass(frozen=True)
 class CrossCheck:
-    second_forest: Forest
+    part_name = "cross_check"
+
+    second_forest: TreeEnsemble
     weights: Floats
-    """Of the claimed drop, and of the second forest's."""
+    """The estimate is the claimed drop and the second forest's, times these two."""
     margins: Floats
     """The 10th and 90th percentiles of the judge's scatter, in units of `spread_of`."""
 
-    def drop(self, before_and_after: Floats, claimed: float, avoid: int) -> CrossCheckedDrop:
+    def drop(self, before: Floats, after: Floats, claimed: float) -> CrossCheckedDrop:
+        """From the whole row before and after a plan, and the drop that its own model sees."""
         if claimed == 0:
             return CrossCheckedDrop(estimate=0, low=0, high=0)
-        before, after = self.second_forest.probabilities(before_and_after)[:, avoid]
-        drops = np.array([claimed, before - after])
+        risks = self.second_forest.risk(np.array([before, after]))
+        drops = np.array([claimed, risks[0] - risks[1]])
         estimate = drops @ self.weights
         low, high = estimate + self.margins * spread_of(drops)
         estimate, low, high = np.clip([estimate, low, high], -1, 1).tolist()
         return CrossCheckedDrop(estimate=estimate, low=low, high=high)
 
     def to_part(self) -> Part:
-        return vars(self) | {"second_forest": self.second_forest.to_part()}
+        return {
+            "second_forest": self.second_forest.to_part(),
+            "weights": self.weights,
+            "margins": self.margins,
+        }
 
     @classmethod
-    def from_part(cls, part: Part, schema: Schema, classes: int) -> "CrossCheck":
+    def from_part(cls, part: Part, schema: Schema, classes: int, avoid: int) -> Self:
         return cls(
-            Forest.from_part(part["second_forest"], schema, classes),
+            Forest.from_part(part["second_forest"], schema, classes, avoid),
             part["weights"],
             part["margins"],
         )

@@ -10,40 +10,41 @@ from nextbest.arrays import Floats
 from nextbest.messages import Faults
 from nextbest.recommend.cross_check import CrossCheck, spread_of
 from nextbest.recommend.feasible import POWERS, FeasibleSet
-from nextbest.recommend.judge import fit_judge, plain_forest
-from nextbest.recommend.objective import NEGLIGIBLE, Objective, Outlook
+from nextbest.recommend.judge import fit_judge, judged_risks, plain_forest
 from nextbest.recommend.predictor import Predictor
-from nextbest.recommend.problem import Problem
+from nextbest.recommend.problem import NEGLIGIBLE, Objective, Problem
 from nextbest.recommend.recommender import Recommender
 from nextbest.recommend.solvers.auto import Search
 from nextbest.risk.model import RiskModel
-from nextbest.risk.trees import Forest
 from nextbest.spec.schema import Person
 from nextbest.tables.dataset import Dataset
 
 _TREES = 200
 _PLANS = 320
 _FEWEST_PLANS = 10
-_BUDGETS = (1, 0.25, 1, 2.5)  # As multiples of the spec's, in turn.
+_BUDGETS = (1, 0.25, 1, 2.5)  # Trial plans take these multiples of the spec's budget in turn.
 
 
 @dataclass(frozen=True)
 class CrossFit:
     cross_check: CrossCheck
     drops: Floats
-    """For each trial plan: the claimed drop, the second forest's, and the judge's."""
+    """(trial plans, 3): the claimed drop, the second forest's, and the judge's."""
 
 
 def cross_fit(
     recommender: Recommender, data: Dataset, refit: Callable[[Dataset], RiskModel]
 ) -> CrossFit:
-    """`refit` gives the risk model for a part of `data`, blind to the other parts."""
+    """Regress the judged drop of trial plans on the two drops that a request can compute.
+
+    `refit` gives the risk model for a part of `data`, which must not have seen the other parts.
+    """
     repeats = int(np.clip(2000 // len(data.rows), 1, 3))
-    is_compiled = isinstance(recommender.predictor.risk_model, Forest)
+    is_compiled = recommender.predictor.risk_model.trees is not None
     people = _PLANS // (2 * repeats * (1 if is_compiled else 4))
     trials = [t for seed in range(repeats) for t in _trials(recommender, data, refit, people, seed)]
     drops = np.array(trials).reshape(-1, 3)
-    second_forest = plain_forest(data, _TREES)
+    second_forest = plain_forest(data, recommender.predictor.risk_model.avoid, _TREES)
     if len(drops) < _FEWEST_PLANS:  # With no evidence, the whole claim is in doubt.
         return CrossFit(CrossCheck(second_forest, np.zeros(2), np.array([-1.0, 1.0])), drops)
 
@@ -64,14 +65,14 @@ def _trials(
     people: int,
     seed: int,
 ) -> Iterator[list[float]]:
-    """One fold supplies the people. Each half of the rest advises them, and judges the other."""
+    """One fold supplies the people. Each half of the rest advises them, and the other judges."""
     fold = data.folds(5 if len(data.rows) < 1500 else 9, seed)
     halves = [data.subset((fold > 0) & (fold % 2 == side)) for side in (0, 1)]
     if any(
         len(np.unique(half.labels)) < 2 or np.isnan(half.rows).all(axis=0).any() for half in halves
     ):
         return
-    avoid, rng = recommender.predictor.avoid, np.random.default_rng(seed)
+    avoid, rng = recommender.predictor.risk_model.avoid, np.random.default_rng(seed)
     judges = [fit_judge(half, avoid, _TREES) for half in halves]
     candidates = data.subset(fold == 0)
     for half, second, judge in zip(halves, judges, judges[::-1], strict=True):
@@ -97,20 +98,21 @@ def _trial(
     row: Floats,
     budget: float,
 ) -> list[float] | None:
+    """The three drops of one plan, or None if it gains nothing. A brief search keeps this quick."""
     settings, lever_set = recommender.settings, recommender.lever_set
     levers = lever_set.for_person(Person(row, {}, {}, []), {}, Faults())
     power = POWERS[settings.cost_function]
     feasible = FeasibleSet.within(levers, lever_set.levels, budget, power, settings.max_changes)
     if not feasible.size:
         return None
-    objective = Objective(Outlook(adviser, row, "anchored"), feasible.levers["column"])
+    effects = adviser.effect_model.for_person(row, "anchored")
+    objective = Objective(adviser.risk_model, effects, feasible.columns)
     problem = Problem(feasible, objective, np.random.default_rng(0))
     plan = Search(problem).improve(problem, feasible.start, briefly=True)
-    points = np.array([feasible.start, plan])
     risks = [
-        objective(points),
-        second.probabilities(np.array([row, objective.row_at(plan)]))[:, adviser.avoid],
-        Objective(Outlook(judge, row, "anchored"), feasible.levers["column"])(points),
+        objective(np.array([feasible.start, plan])),
+        second.risk(np.array([row, objective.row_at(plan)])),
+        judged_risks(judge, row, feasible.columns, plan, "anchored"),
     ]
     drops = [float(before - after) for before, after in risks]
     return drops if drops[0] > NEGLIGIBLE else None

@@ -1,14 +1,18 @@
 """The independent model by which advice is judged (section 4.1.4 of the paper)."""
 
+import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from nextbest.effects.joint_fitting import fit_kernel
+from nextbest.arrays import Floats, Ints
+from nextbest.effects.fitting import fit_effects
+from nextbest.effects.model import IndirectMode
 from nextbest.recommend.predictor import Predictor
+from nextbest.recommend.problem import Objective
 from nextbest.risk.training import grow
-from nextbest.risk.trees import Forest
+from nextbest.risk.trees import TreeEnsemble
 from nextbest.tables.dataset import Dataset
 
-# Whatever nextbest's own defaults become, these stay.
+# These stay fixed when nextbest's own defaults change, so that judged figures stay comparable.
 JUDGE_TREES = 300
 JUDGE_LEAF = 5
 
@@ -16,16 +20,22 @@ JUDGE_LEAF = 5
 def fit_judge(
     data: Dataset, avoid: int, trees: int = JUDGE_TREES, leaf: int = JUDGE_LEAF, jobs: int = -1
 ) -> Predictor:
-    """A plain random forest, and a kernel regression of its own."""
-    has_indirect = len(data.schema.with_role("indirect")) > 0
-    kernel = fit_kernel(data, None).kernel if has_indirect else None
-    return Predictor(
-        data.schema, data.classes, plain_forest(data, trees, leaf, jobs), avoid, kernel
-    )
+    """A plain random forest, and an effect model of its own."""
+    forest = plain_forest(data, avoid, trees, leaf, jobs)
+    return Predictor(data.schema, data.classes, forest, fit_effects(data).model)
 
 
-def plain_forest(data: Dataset, trees: int, leaf: int = JUDGE_LEAF, jobs: int = -1) -> Forest:
-    # Its own seed, so that it shares no bootstrap sample with a forest that it checks.
-    return grow(
-        RandomForestClassifier(trees, min_samples_leaf=leaf, random_state=7919, n_jobs=jobs), data
-    )
+def plain_forest(
+    data: Dataset, avoid: int, trees: int, leaf: int = JUDGE_LEAF, jobs: int = -1
+) -> TreeEnsemble:
+    # It has its own seed, so that it shares no bootstrap sample with a forest that it checks.
+    forest = RandomForestClassifier(trees, min_samples_leaf=leaf, random_state=7919, n_jobs=jobs)
+    return grow(forest, data, avoid)
+
+
+def judged_risks(
+    judge: Predictor, row: Floats, columns: Ints, values: Floats, mode: IndirectMode
+) -> Floats:
+    """The judge's risk before and after `columns` take `values`, with its own effects."""
+    objective = Objective(judge.risk_model, judge.effect_model.for_person(row, mode), columns)
+    return objective(np.array([row[columns], values]))

@@ -1,11 +1,15 @@
-"""The direct features as one request may move them: directions, costs, limits and steps."""
+"""Levers: the direct features as one request may move them, with their costs, limits and steps.
+
+They are a structured array, so that compiled code can read them.
+"""
 
 from collections.abc import Mapping
 from decimal import Decimal
+from typing import Self
 
 import numpy as np
 
-from nextbest.arrays import Floats, Record, Records, frozen
+from nextbest.arrays import Floats, Part, Record, Records, frozen
 from nextbest.errors import quoted
 from nextbest.messages import Faults
 from nextbest.recommend.request import FeatureOverride
@@ -15,13 +19,13 @@ from nextbest.spec.schema import Person, Schema
 LEVER = np.dtype(
     [
         ("column", np.int64),
-        ("start", np.float64),
+        ("start", np.float64),  # The person's value today.
         ("low", np.float64),
         ("high", np.float64),
-        ("cost_up", np.float64),
+        ("cost_up", np.float64),  # Infinity forbids the direction.
         ("cost_down", np.float64),
         ("scale", np.float64),
-        ("spread", np.float64),  # The paper's sigma_q, and at least one step.
+        ("spread", np.float64),  # The size of a random move: the paper's sigma_q.
         # A step is step_units / step_divisor, so that three steps of 0.1 make exactly 0.3.
         ("step_units", np.float64),
         ("step_divisor", np.float64),
@@ -38,8 +42,11 @@ _COSTS = ("cost_up", "cost_down", "cost_switch")
 class LeverSet:
     """The model's direct features, from which each request takes its own levers."""
 
+    part_name = "feature_spreads"
+
     def __init__(self, schema: Schema, spreads: Floats) -> None:
-        self._schema = schema
+        """`spreads` is the standard deviation of each feature in the training rows."""
+        self._schema, self._spreads = schema, spreads
         columns = schema.with_role("direct")
         self._positions = {schema[column].name: i for i, column in enumerate(columns)}
         levers = np.zeros(len(columns), LEVER)
@@ -49,13 +56,21 @@ class LeverSet:
             lever["column"], lever["first_level"] = column, len(levels)
             levels += feature.levels
             lever["end_level"] = len(levels)
-            _describe(lever, feature, spreads[column])
+            _fill_in(lever, feature, spreads[column])
         self._levers = frozen(levers)
         self.levels = frozen(np.array(levels, dtype=np.float64))
+
+    def to_part(self) -> Part:
+        return {"standard_deviations": self._spreads}
+
+    @classmethod
+    def from_part(cls, part: Part, schema: Schema) -> Self:
+        return cls(schema, part["standard_deviations"])
 
     def for_person(
         self, person: Person, overrides: Mapping[str, FeatureOverride], faults: Faults
     ) -> Records:
+        """The levers that are neither locked nor imputed, starting at the person's values."""
         levers = self._levers.copy()
         held = [self._positions[name] for name in person.imputed if name in self._positions]
         for name, override in overrides.items():
@@ -74,7 +89,7 @@ class LeverSet:
         return np.delete(levers, held)
 
 
-def _describe(lever: Record, feature: Feature, spread: float) -> None:
+def _fill_in(lever: Record, feature: Feature, spread: float) -> None:
     lever["is_category"] = feature.type == "category"
     lever["cost_up"] = lever["cost_down"] = np.inf
     _reprice(lever, feature)
@@ -86,6 +101,7 @@ def _describe(lever: Record, feature: Feature, spread: float) -> None:
     step = Decimal(repr(feature.step or 1.0)).normalize()
     decimals = max(0, -int(step.as_tuple().exponent))
     lever["step_units"], lever["step_divisor"] = float(step.scaleb(decimals)), 10.0**decimals
+    # A random move is at least one step, or a rare yes/no feature would never move.
     lever["spread"] = max(spread, *np.diff(feature.levels), feature.step or 0.0)
 
 

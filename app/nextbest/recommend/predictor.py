@@ -1,40 +1,23 @@
-"""A risk model with all that is needed to ask it about a person."""
+"""What a model predicts about a person: their risk today, and their whole row after a change."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from nextbest.arrays import Floats
-from nextbest.effects.joint import JointKernelRegression
-from nextbest.messages import Faults, Notice, Reply, Request, Value, Values
+from nextbest.effects.model import EffectModel
+from nextbest.messages import Faults, Notice
+from nextbest.recommend.replies import Prediction
+from nextbest.recommend.request import PredictRequest
 from nextbest.risk.model import RiskModel
 from nextbest.risk.outliers import OutlierDetector
 from nextbest.spec.schema import Person, Schema
 
-UNUSUAL_PERSON = Notice(
+_UNUSUAL_PERSON = Notice(
     code="unusual_person",
     message="Taken together, these values lie far outside the training data. Check them; if they "
     "are right, the model has little evidence about this person.",
 )
-
-
-Impute = Annotated[bool, Field(description="Use a typical value for each missing one.")]
-
-
-class PredictRequest(Request):
-    instance: Values = Field(description="A value for each feature, in the model's own units.")
-    impute: Impute = False
-
-
-class Prediction(Reply):
-    outcome: str
-    interpretation: str
-    risk: float
-    probabilities: dict[str, float]
-    imputed: dict[str, Value]
-    warnings: list[Notice]
 
 
 @dataclass(frozen=True)
@@ -42,22 +25,19 @@ class Predictor:
     schema: Schema
     classes: list[str]
     risk_model: RiskModel
-    avoid: int
-    """The class whose probability is the risk."""
-    kernel: JointKernelRegression | None
-    """None if no feature is indirect."""
-    typicality: OutlierDetector | None = None
+    effect_model: EffectModel
+    outliers: OutlierDetector | None = None
     heading: dict[str, Any] = field(default_factory=dict)
     """The fields that every reply repeats: model, model_version, outcome and interpretation."""
 
     def person(self, instance: Mapping[str, object], impute: bool, faults: Faults) -> Person:
         person = self.schema.person(instance, impute, faults)
         if self.is_unusual(person.row):
-            person.warnings.append(UNUSUAL_PERSON)
+            person.warnings.append(_UNUSUAL_PERSON)
         return person
 
     def is_unusual(self, row: Floats) -> bool:
-        return self.typicality is not None and self.typicality.is_unusual(row)
+        return self.outliers is not None and self.outliers.is_unusual(row)
 
     def predict(self, request: PredictRequest, faults: Faults) -> Prediction:
         person = self.person(request.instance, request.impute, faults)
@@ -65,8 +45,15 @@ class Predictor:
         probabilities = self.risk_model.probabilities(person.row[None])[0].tolist()
         return Prediction(
             **self.heading,
-            risk=probabilities[self.avoid],
+            risk=probabilities[self.risk_model.avoid],
             probabilities=dict(zip(self.classes, probabilities, strict=True)),
             imputed=person.imputed,
             warnings=person.warnings,
         )
+
+    def probe(self, rows: Floats) -> dict[str, Floats]:
+        """What each model says of some rows, under the keys by which a manifest records it."""
+        results = {"risk": self.risk_model.probabilities(rows)}
+        if len(self.effect_model.output_columns):
+            results[self.effect_model.part_name] = self.effect_model.expected(rows)
+        return results

@@ -3,14 +3,63 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from nextbest.arrays import Floats
+from nextbest.arrays import Floats, Ints
+from nextbest.effects.model import PersonEffects
 from nextbest.recommend.feasible import FeasibleSet
-from nextbest.recommend.objective import NEGLIGIBLE, Objective
-from nextbest.recommend.options import SolverOptions
+from nextbest.recommend.request import SolverOptions
+from nextbest.risk.model import RiskModel
+
+NEGLIGIBLE = 1e-12
+"""A difference in risk this small is rounding, and no reason to change anything."""
+
+_ROWS_KEPT = 2000
+_MICROSECONDS_A_RISK = 5.0
+
+
+class Objective:
+    """The paper's g (3.4): the risk after a plan, with the other features following it.
+
+    Searches on a grid come back to the same points, so it caches its results.
+    """
+
+    def __init__(self, risk_model: RiskModel, effects: PersonEffects, columns: Ints) -> None:
+        self.risk_model, self.effects, self._columns = risk_model, effects, columns
+        start = effects.unchanged[columns].tobytes()
+        self._risks = {start: float(risk_model.risk(effects.unchanged[None])[0])}
+        self._rows = {start: effects.unchanged}
+
+    def __call__(self, points: Floats) -> Floats:
+        """From (points, levers) to the risk of each."""
+        keys = [point.tobytes() for point in points]
+        if new := {key: i for i, key in enumerate(keys) if key not in self._risks}:
+            rows = self.rows(points[list(new.values())])
+            self._risks.update(zip(new, self.risk_model.risk(rows).tolist(), strict=True))
+            if len(self._rows) < _ROWS_KEPT:
+                self._rows.update(zip(new, rows, strict=True))
+        return np.array([self._risks[key] for key in keys])
+
+    def at(self, point: Floats) -> float:
+        known = self._risks.get(point.tobytes())
+        return float(self(point[None])[0]) if known is None else known
+
+    def rows(self, points: Floats) -> Floats:
+        """From (points, levers) to the person's whole row after each, (points, features)."""
+        return self.effects.rows(self._columns, points)
+
+    def row_at(self, point: Floats) -> Floats:
+        known = self._rows.get(point.tobytes())
+        return self.rows(point[None])[0] if known is None else known
+
+    def evaluations_in(self, seconds: float) -> int:
+        """About how many risks take that long.
+
+        It is a formula and not a measurement, so that every machine gives the same answer.
+        """
+        return int(1e6 * seconds / (_MICROSECONDS_A_RISK + self.effects.microseconds))
 
 
 @dataclass(frozen=True)
@@ -26,15 +75,23 @@ class Problem:
     target: float = -math.inf
     time_limit: float = math.inf
 
-    def with_budget(self, budget: float) -> "Problem":
+    def with_budget(self, budget: float) -> Self:
         """The same levers under a smaller budget."""
         return replace(self, feasible=self.feasible.with_budget(budget))
 
     def best_of(self, points: Floats, risks: Floats | None = None) -> Floats:
-        """The earliest, if several are equal in risk and cost."""
-        levels = np.maximum(self.objective(points) if risks is None else risks, self.target)
+        """The best feasible plan among (points, levers), or the earliest of several that tie.
+
+        If none is feasible, it is the plan that changes nothing. Pass `risks` if they are known.
+        """
+        is_feasible = self.feasible.holds(points)
+        if not is_feasible.any():
+            return self.feasible.start
+        points = points[is_feasible]
+        risks = self.objective(points) if risks is None else risks[is_feasible]
+        levels = np.maximum(risks, self.target)
         least = levels.min()
-        # A plan that misses the target by a hair is no tie for one that reaches it.
+        # A plan that only just misses the target must not tie with one that reaches it.
         tied = points[levels <= least + (0 if least <= self.target else NEGLIGIBLE)]
         best: Floats = tied[self.feasible.costs(tied).sum(axis=1).argmin()]
         return best
@@ -42,8 +99,8 @@ class Problem:
     def reaches_target(self, point: Floats) -> bool:
         return self.objective.at(point) <= self.target
 
-    def score(self, point: Floats) -> float:
-        """What a lower bound speaks of: the cost if the plan reaches the target, else the risk."""
+    def value(self, point: Floats) -> float:
+        """What is being minimised: the cost if the plan reaches the target, and else the risk."""
         return self.feasible.cost(point) if self.reaches_target(point) else self.objective.at(point)
 
 
@@ -52,18 +109,20 @@ class Solution:
     point: Floats
     optimal: bool = False
     lower_bound: float | None = None
+    """No plan has a lower `Problem.value`."""
     timed_out: bool = False
 
     @classmethod
-    def proved(cls, problem: Problem, point: Floats) -> "Solution":
-        return cls(point, optimal=True, lower_bound=problem.score(point))
+    def proved(cls, problem: Problem, point: Floats) -> Self:
+        return cls(point, optimal=True, lower_bound=problem.value(point))
 
 
 @dataclass(frozen=True)
 class Solver:
     solve: Callable[[Problem, Any], Solution]
+    """It takes the problem and an instance of `options`."""
     options: type[SolverOptions] = SolverOptions
     is_the_papers: bool = True
-    """The paper's solvers know no target, and prove nothing."""
+    """The paper's solvers take no target, and prove nothing."""
     solve_budgets: Callable[[Problem, Sequence[float]], list[Solution]] | None = None
-    """For rising budgets up to the problem's own, where that is quicker than one at a time."""
+    """It solves for rising budgets up to the problem's own, if that beats one at a time."""

@@ -1,13 +1,14 @@
 """Compiled arithmetic of the feasible set: costs (3.2, 3.3), steps, and projection (Algorithm 1).
 
-`power` is 1 for linear cost and 2 for quadratic. A point holds one value for each lever.
+`power` is 1 for linear cost and 2 for quadratic. A point holds one value for each lever, so
+`points` is (points, levers). `levers` and `levels` are those of a FeasibleSet.
 """
 
 import math
 
 import numpy as np
 
-from nextbest.arrays import Floats, Record, Records
+from nextbest.arrays import Bools, Floats, Record, Records
 from nextbest.compiled import compiled
 
 _BISECTIONS = 40
@@ -75,59 +76,87 @@ def farthest(lever: Record, levels: Floats, side: int, budget: float, power: int
 
 
 @compiled
+def are_feasible(
+    levers: Records, levels: Floats, points: Floats, budget: float, power: int, max_changes: int
+) -> Bools:
+    """Which points lie on steps, within the limits, the budget and `max_changes`."""
+    result = np.empty(len(points), np.bool_)
+    for i in range(len(points)):
+        cost, changes, is_allowed = 0.0, 0, True
+        for j in range(len(levers)):
+            lever, value = levers[j], points[i, j]
+            if value != lever.start:
+                cost, changes = cost + move_cost(lever, value, power), changes + 1
+                is_allowed &= lever.low <= value <= lever.high
+                is_allowed &= abs(step_within(lever, levels, value) - value) <= 1e-15 * abs(value)
+        result[i] = is_allowed and cost <= budget and changes <= max_changes
+    return result
+
+
+@compiled
 def narrow_to_reach(levers: Records, levels: Floats, budget: float, power: int) -> None:
+    """Set each lever's limits, in place, to the last steps that the whole budget buys."""
     for j in range(len(levers)):
         levers[j].low = farthest(levers[j], levels, -1, budget, power)
         levers[j].high = farthest(levers[j], levels, 1, budget, power)
 
 
 @compiled
-def _shrink(levers: Records, wish: Floats, multiplier: float, power: int, point: Floats) -> float:
-    """The paper's h(w, lambda) (3.7), in units of each lever's scale. Returns its cost."""
+def _shrink(
+    levers: Records, proposal: Floats, multiplier: float, power: int, point: Floats
+) -> float:
+    """Fill `point` with the paper's h(w, lambda) (3.7), and return its cost.
+
+    That is the proposal with each move shrunk by the Lagrange multiplier, in units of its scale.
+    """
     cost = 0.0
     for j in range(len(levers)):
-        lever, move = levers[j], wish[j] - levers[j].start
+        lever, move = levers[j], proposal[j] - levers[j].start
         if move == 0 or lever.is_category:
-            point[j] = wish[j]
+            point[j] = proposal[j]
             continue
         rate = lever.cost_up if move > 0 else lever.cost_down
         if power == 2:
             move /= 1 + 2 * multiplier * rate
         else:
             move = math.copysign(max(abs(move) - multiplier * rate * lever.scale, 0.0), move)
-        # Adding a move back to the start may round away from a wish that lay on a step.
-        value = wish[j] if multiplier * rate == 0 else lever.start + move
+        # Adding a move back to the start may round away from a proposal that lay on a step.
+        value = proposal[j] if multiplier * rate == 0 else lever.start + move
         point[j] = min(max(value, lever.low), lever.high)
         cost += move_cost(lever, point[j], power)
     return cost
 
 
 @compiled
-def project(levers: Records, wish: Floats, budget: float, power: int, point: Floats) -> None:
-    """The point nearest to the wish within the limits and the budget. Categories stay as wished."""
-    if _shrink(levers, wish, 0.0, power, point) <= budget:
+def project(levers: Records, proposal: Floats, budget: float, power: int, point: Floats) -> None:
+    """Fill `point` with the nearest point to the proposal within the limits and the budget.
+
+    It bisects on the Lagrange multiplier. Categories are left as they are proposed.
+    """
+    if _shrink(levers, proposal, 0.0, power, point) <= budget:
         return
     low, high = 0.0, 1.0
-    while _shrink(levers, wish, high, power, point) > budget and high < 1e200:
+    while _shrink(levers, proposal, high, power, point) > budget and high < 1e200:
         low, high = high, high * 16
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
-        if _shrink(levers, wish, middle, power, point) > budget:
+        if _shrink(levers, proposal, middle, power, point) > budget:
             low = middle
         else:
             high = middle
-    _shrink(levers, wish, high, power, point)
+    _shrink(levers, proposal, high, power, point)
 
 
 @compiled
-def _keep_largest_moves(levers: Records, wish: Floats, max_changes: int) -> None:
+def _keep_largest_moves(levers: Records, proposal: Floats, max_changes: int) -> None:
+    """Take back the smallest moves, in place, until at most `max_changes` are left."""
     while True:
         moves, smallest, least = 0, 0, math.inf
         for j in range(len(levers)):
             lever = levers[j]
-            value = min(max(wish[j], lever.low), lever.high)
+            value = min(max(proposal[j], lever.low), lever.high)
             if value == lever.start:
-                wish[j] = value
+                proposal[j] = value
                 continue
             moves += 1
             size = 1.0 if lever.is_category else abs(value - lever.start) / lever.scale
@@ -135,12 +164,17 @@ def _keep_largest_moves(levers: Records, wish: Floats, max_changes: int) -> None
                 smallest, least = j, size
         if moves <= max_changes:
             return
-        wish[smallest] = levers[smallest].start
+        proposal[smallest] = levers[smallest].start
 
 
 @compiled
-def _snap(levers: Records, levels: Floats, budget: float, power: int, point: Floats) -> None:
-    """Round to the nearest steps; while that overspends, round the dearest excess inward."""
+def _round_to_steps(
+    levers: Records, levels: Floats, budget: float, power: int, point: Floats
+) -> None:
+    """Round the point to the nearest steps, in place.
+
+    While that overspends, the lever whose rounding added most cost is rounded toward its start.
+    """
     inner, excess = np.empty(len(levers)), np.zeros(len(levers))
     for j in range(len(levers)):
         lever, value = levers[j], point[j]
@@ -168,21 +202,21 @@ def _snap(levers: Records, levels: Floats, budget: float, power: int, point: Flo
 
 @compiled
 def make_feasible(
-    levers: Records, levels: Floats, wishes: Floats, budget: float, power: int, max_changes: int
+    levers: Records, levels: Floats, proposals: Floats, budget: float, power: int, max_changes: int
 ) -> Floats:
-    """For each wish, a nearby plan that keeps every rule. Overwrites the wishes."""
-    points = np.empty(wishes.shape)
-    for i in range(len(wishes)):
-        wish, left = wishes[i], budget
-        _keep_largest_moves(levers, wish, max_changes)
+    """For each proposal, a nearby point that is feasible. The proposals are overwritten."""
+    points = np.empty(proposals.shape)
+    for i in range(len(proposals)):
+        proposal, left = proposals[i], budget
+        _keep_largest_moves(levers, proposal, max_changes)
         # A switch of category cannot shrink: it is paid in full, or dropped.
         for j in range(len(levers)):
             if levers[j].is_category:
-                cost = move_cost(levers[j], wish[j], power)
+                cost = move_cost(levers[j], proposal[j], power)
                 if cost <= left:
                     left -= cost
                 else:
-                    wish[j] = levers[j].start
-        project(levers, wish, left, power, points[i])
-        _snap(levers, levels, budget, power, points[i])
+                    proposal[j] = levers[j].start
+        project(levers, proposal, left, power, points[i])
+        _round_to_steps(levers, levels, budget, power, points[i])
     return points

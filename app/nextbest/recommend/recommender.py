@@ -3,35 +3,33 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from nextbest.arrays import Part
+from nextbest.effects import load_effect_model
 from nextbest.errors import Fault, RequestError
-from nextbest.messages import Faults
-from nextbest.recommend.batch import (
-    MOST_PLANS_IN_A_BATCH,
-    Batch,
-    BatchRequest,
-    BatchResult,
-    at_position,
-    identifiers_of,
-)
-from nextbest.recommend.case import Case
+from nextbest.messages import LARGEST_NUMBER, Faults, Value
 from nextbest.recommend.cross_check import CrossCheck
 from nextbest.recommend.feasible import POWERS
 from nextbest.recommend.levers import LeverSet
-from nextbest.recommend.objective import Outlook
-from nextbest.recommend.options import MOST_EVALUATIONS_IN_ALL
-from nextbest.recommend.plan import Frontier, Plan
+from nextbest.recommend.planner import Planner
 from nextbest.recommend.predictor import Predictor
+from nextbest.recommend.replies import Batch, BatchResult, Frontier, Plan
 from nextbest.recommend.request import (
+    MOST_EVALUATIONS_IN_ALL,
     MOST_PLANS,
+    MOST_PLANS_IN_A_BATCH,
+    BatchRequest,
     BudgetedSettings,
     FrontierRequest,
     PlanSettings,
-    RecommendRequest,
 )
 from nextbest.recommend.solvers import SOLVERS
-from nextbest.spec.model_toml import RecommendSpec
+from nextbest.risk import load_risk_model
+from nextbest.risk.outliers import OutlierDetector
+from nextbest.spec.model_toml import RecommendSpec, Spec
+from nextbest.spec.schema import Schema
+from nextbest.spec.values import Choices
 
 
 @dataclass(frozen=True)
@@ -41,20 +39,43 @@ class Recommender:
     settings: RecommendSpec
     cross_check: CrossCheck | None = None
 
-    def recommend(self, request: RecommendRequest, faults: Faults) -> Plan:
-        return self.plan(request.instance, request, faults)
+    @classmethod
+    def from_parts(
+        cls,
+        parts: Mapping[str, Part],
+        spec: Spec,
+        schema: Schema,
+        classes: list[str],
+        heading: dict[str, str],
+    ) -> Self:
+        assert spec.recommend
+        avoid, outcome = Choices(classes).position(spec.target.avoid), spec.target.outcome
+        predictor = Predictor(
+            schema,
+            classes,
+            load_risk_model(parts, schema, len(classes), avoid),
+            load_effect_model(parts, schema),
+            OutlierDetector.from_part(parts[OutlierDetector.part_name]),
+            heading
+            | {"outcome": spec.title or outcome, "interpretation": spec.recommend.interpretation},
+        )
+        cross_check = None
+        if stored := parts.get(CrossCheck.part_name):
+            cross_check = CrossCheck.from_part(stored, schema, len(classes), avoid)
+        lever_set = LeverSet.from_part(parts[LeverSet.part_name], schema)
+        return cls(predictor, lever_set, spec.recommend, cross_check)
 
     def plan(self, instance: Mapping[str, Any], request: BudgetedSettings, faults: Faults) -> Plan:
-        case = self._case(instance, request, faults)
+        planner = self.planner(instance, request, faults)
         budget = self.settings.budget if request.budget is None else request.budget
-        return case.with_alternatives(case.plan(budget))
+        return planner.with_alternatives(planner.plan(budget))
 
     def frontier(self, request: FrontierRequest, faults: Faults) -> Frontier:
         if len(request.budgets) * (1 + request.max_alternatives) > MOST_PLANS:
             detail = f"with their alternatives make more than {MOST_PLANS} plans; ask for fewer"
             faults.add("budgets", detail=detail)
-        case = self._case(request.instance, request, faults, len(request.budgets))
-        plans = {plan.budget: plan for plan in case.frontier(sorted(set(request.budgets)))}
+        planner = self.planner(request.instance, request, faults, len(request.budgets))
+        plans = {plan.budget: plan for plan in planner.frontier(sorted(set(request.budgets)))}
         return Frontier(**self._heading, plans=[plans[budget] for budget in request.budgets])
 
     def batch(self, request: BatchRequest, faults: Faults) -> Batch:
@@ -70,8 +91,8 @@ class Recommender:
         return Batch(**self._heading, results=results)
 
     def check(self, request: PlanSettings, faults: Faults, plans: int = 1) -> None:
-        """Raise the faults that the settings have for anyone, before the first person is tried."""
-        self._case({}, request.model_copy(update={"impute": True}), faults, plans)
+        """Raise the faults that the settings would have for anyone, before the first plan."""
+        self.planner({}, request.model_copy(update={"impute": True}), faults, plans)
 
     @property
     def _heading(self) -> dict[str, str]:
@@ -82,18 +103,19 @@ class Recommender:
         try:
             if not isinstance(instance, Mapping):
                 raise RequestError([Fault("", "must be an object, with a value for each feature")])
-            identifiers = identifiers_of(instance, request.identifiers, faults)
+            identifiers = _identifiers(instance, request.identifiers, faults)
             features = self.predictor.schema.columns
             values = {k: v for k, v in instance.items() if k in features or k not in identifiers}
             plan = self.plan(values, request, faults)
         except RequestError as error:
-            errors = [at_position(fault, position) for fault in error.faults]
+            errors = [_at_position(fault, position) for fault in error.faults]
             return BatchResult(identifiers=identifiers, plan=None, errors=errors)
         return BatchResult(identifiers=identifiers, plan=plan, errors=[])
 
-    def _case(
+    def planner(
         self, instance: Mapping[str, Any], request: PlanSettings, faults: Faults, plans: int = 1
-    ) -> Case:
+    ) -> Planner:
+        """Raises RequestError with all faults of the person and the settings, and `faults`."""
         person = self.predictor.person(instance, request.impute, faults)
         levers = self.lever_set.for_person(person, request.features, faults)
         solver = SOLVERS[request.solver]
@@ -107,10 +129,11 @@ class Recommender:
             faults.add("target_risk", detail='needs the solver "auto" or "exact"')
         faults.raise_any()
         has_own_limit = "max_changes" in request.model_fields_set
-        return Case(
+        return Planner(
             request=request,
+            predictor=self.predictor,
             person=person,
-            outlook=Outlook(self.predictor, person.row, request.indirect),
+            effects=self.predictor.effect_model.for_person(person.row, request.indirect),
             levers=levers,
             levels=self.lever_set.levels,
             power=POWERS[request.cost_function or self.settings.cost_function],
@@ -120,3 +143,26 @@ class Recommender:
             cross_check=self.cross_check,
             deadline=time.monotonic() + request.time_limit,
         )
+
+
+def _identifiers(
+    instance: Mapping[str, Any], names: list[str], faults: Faults
+) -> dict[str, Value | None]:
+    """The values that a batch hands back with a person's result. JSON must be able to hold them."""
+    found = {}
+    for name in names:
+        value = instance.get(name)
+        if isinstance(value, str):
+            is_fit = value.encode(errors="ignore").decode() == value
+        else:
+            is_fit = value is None or (
+                isinstance(value, int | float) and abs(value) <= LARGEST_NUMBER
+            )
+        if not is_fit:
+            faults.add("instance", name, detail="must be valid text or a finite number")
+        found[name] = value if is_fit else None
+    return found
+
+
+def _at_position(fault: Fault, position: int) -> Fault:
+    return Fault(f"/instances/{position}{fault.pointer.removeprefix('/instance')}", fault.detail)

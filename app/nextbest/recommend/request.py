@@ -1,17 +1,28 @@
-"""What a client may ask of /recommend."""
+"""What a client may ask of /predict and the /recommend routes, and the limits on that."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from nextbest.messages import Amount, Count, NotBoolean, Probability, Request, Strict
-from nextbest.recommend.predictor import Impute, PredictRequest
+from nextbest.effects.model import IndirectMode as IndirectMode
+from nextbest.messages import Amount, Count, NotBoolean, Probability, Request, Strict, Values
 from nextbest.spec.features import Scalar
 from nextbest.spec.model_toml import CostFunction
 
 SolverName = Literal["auto", "exact", "hc_ls", "ga", "ga_ls", "lvp_bi", "lvp_fi"]
-IndirectMode = Literal["anchored", "replace"]
 MOST_PLANS = 200
+MOST_PEOPLE = 1000
+MOST_PLANS_IN_A_BATCH = 5000
+MOST_EVALUATIONS = 200_000
+MOST_EVALUATIONS_IN_ALL = 20_000_000
+
+_Instance = Annotated[Any, Field(json_schema_extra={"type": "object"})]
+Impute = Annotated[bool, Field(description="Use a typical value for each missing one.")]
+
+
+class PredictRequest(Request):
+    instance: Values = Field(description="A value for each feature, in the model's own units.")
+    impute: Impute = False
 
 
 class FeatureOverride(Strict):
@@ -55,3 +66,30 @@ class RecommendRequest(BudgetedSettings, PredictRequest):
 
 class FrontierRequest(PlanSettings, PredictRequest):
     budgets: list[Amount] = Field(min_length=1, max_length=MOST_PLANS)
+
+
+class BatchRequest(BudgetedSettings):
+    instances: list[_Instance] = Field(min_length=1, max_length=MOST_PEOPLE)
+    identifiers: list[str] = Field(
+        default_factory=list,
+        max_length=100,
+        description="Keys of each instance that are handed back with its result.",
+    )
+
+
+class SolverOptions(Strict):
+    """The base of each solver's own `options`, which bounds the work that they may ask for."""
+
+    @property
+    def evaluations(self) -> int:
+        """The most risks that one plan computes, or zero if the solver bounds its own work."""
+        return 0
+
+    @model_validator(mode="after")
+    def _is_bounded(self) -> Self:
+        if self.evaluations > MOST_EVALUATIONS:
+            raise ValueError(
+                f"ask for {self.evaluations:,} evaluations, and the limit is "
+                f"{MOST_EVALUATIONS:,}; lower max_iters or population"
+            )
+        return self

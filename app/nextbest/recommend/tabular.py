@@ -1,4 +1,4 @@
-"""A person's result as one line of a table."""
+"""Advising the rows of a table, with each person's result as one line of another."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ import pandas as pd
 
 from nextbest.errors import Fault, RequestError
 from nextbest.messages import Faults, Value
-from nextbest.recommend.plan import Plan
 from nextbest.recommend.recommender import Recommender
+from nextbest.recommend.replies import Plan
 from nextbest.recommend.request import BudgetedSettings
 from nextbest.spec.model_toml import TableSpec
 from nextbest.spec.schema import Schema

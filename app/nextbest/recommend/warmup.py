@@ -1,6 +1,6 @@
-"""A toy problem that takes every solver down every compiled path.
+"""Compiling every solver's kernels before the first request, by solving a toy problem.
 
-A real model will not do for this: which paths it takes depends on the person.
+A real model would not do, because the kernels that it needs depend on the person.
 """
 
 from functools import cache
@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from nextbest.arrays import frozen
+from nextbest.effects.model import NoEffects
 from nextbest.messages import Faults
 from nextbest.recommend import projection
 from nextbest.recommend.levers import LeverSet
@@ -30,15 +31,15 @@ def warm_up_solvers() -> None:
     for name, solver in SOLVERS.items():
         brief = {"max_iters": 2} if "max_iters" in solver.options.model_fields else {}
         request = RecommendRequest(instance=schema.example(), solver=name, options=brief)
-        recommender.recommend(request, Faults())
-    # Tidying calls this one from Python, and only for very fine steps.
+        recommender.plan(request.instance, request, Faults())
+    # Pruning calls this one from Python, and only for very fine steps.
     lever_set = recommender.lever_set
     levers = lever_set.for_person(schema.person(schema.example(), False, Faults()), {}, Faults())
     projection.step_beside(frozen(levers)[0], lever_set.levels, 0.5, 1)
 
 
 def _toy() -> Recommender:
-    """One stump for each lever."""
+    """A forest with one tree of a single split for each lever."""
     lever = {"role": "direct", "cost_up": 0.2, "advise_min": 0, "advise_max": 1, "step": 1}
     schema = Schema(
         [
@@ -53,11 +54,15 @@ def _toy() -> Recommender:
     part = {
         "roots": 3 * np.arange(_LEVERS),
         "nodes": np.array(stumps, NODE).ravel(),
-        "members": np.zeros(0, np.bool_),
-        "shares": np.tile([[0.5, 0.5], [0.0, 1.0], [1.0, 0.0]], (_LEVERS, 1)),
+        "left_categories": np.zeros(0, np.bool_),
+        "node_values": np.tile([[0.5, 0.5], [0.0, 1.0], [1.0, 0.0]], (_LEVERS, 1)),
     }
     heading = dict.fromkeys(("model", "model_version", "outcome", "interpretation"), "")
     predictor = Predictor(
-        schema, ["no", "yes"], Forest.from_part(part, schema, 2), 1, None, heading=heading
+        schema,
+        ["no", "yes"],
+        Forest.from_part(part, schema, 2, avoid=1),
+        NoEffects(),
+        heading=heading,
     )
     return Recommender(predictor, LeverSet(schema, np.ones(_LEVERS)), RecommendSpec())

@@ -1,1 +1,19 @@
 """Risk models, which give the probability of the outcome for rows of features."""
+
+from collections.abc import Mapping
+
+from nextbest.arrays import Part
+from nextbest.risk.estimator import BatchedEstimator
+from nextbest.risk.model import RiskModel
+from nextbest.risk.trees import BoostedTrees, Forest
+from nextbest.spec.schema import Schema
+
+_KINDS: list[type[RiskModel]] = [Forest, BoostedTrees, BatchedEstimator]
+
+
+def load_risk_model(
+    parts: Mapping[str, Part], schema: Schema, classes: int, avoid: int
+) -> RiskModel:
+    """The risk model among a trained model's parts, whichever kind it is."""
+    (kind,) = (kind for kind in _KINDS if kind.part_name in parts)
+    return kind.from_part(parts[kind.part_name], schema, classes, avoid)

@@ -10,6 +10,7 @@ import numpy as np
 
 from nextbest.arrays import Floats, Part
 from nextbest.errors import Fault, RequestError
+from nextbest.risk.model import RiskModel
 from nextbest.spec.schema import Schema
 
 _TOLERANCE = 1e-4  # Some libraries compute in float32.
@@ -26,22 +27,42 @@ class Argument:
     levels: list[float] | None = None
     """The array form of each of those, where it is not their position."""
     categories: list[Any] | None = None
-    """If it wants the column with the pandas type `category`."""
+    """Given if the estimator wants the column with the pandas type `category`."""
     dtype: str = "float64"
-    """A scaler rounds by its input's type, and a threshold may lie right on a value."""
+    """It matters because a scaler rounds by its input's type, and a tree may split right there."""
+
+    def to_part(self) -> Part:
+        return {
+            "name": self.name,
+            "column": self.column,
+            "spellings": self.spellings,
+            "levels": self.levels,
+            "categories": self.categories,
+            "dtype": self.dtype,
+        }
+
+    @classmethod
+    def from_part(cls, part: Part) -> Self:
+        keys = ("name", "column", "spellings", "levels", "categories", "dtype")
+        return cls(*(part[key] for key in keys))
 
 
 @dataclass(frozen=True)
-class BatchedEstimator:
+class BatchedEstimator(RiskModel):
+    part_name = "estimator"
+
     estimator: Any
     arguments: list[Argument]
     by_name: bool
+    """Whether it takes a DataFrame with named columns, and not a bare array."""
     class_order: list[int]
+    """For each of our classes, its position among the estimator's."""
+    avoid: int
 
     def probabilities(self, rows: Floats) -> Floats:
         try:
             return self._probabilities(rows)
-        except Exception as error:  # Foreign code may raise anything.
+        except Exception as error:  # The user's own code may raise anything.
             # Its own message may quote values, from the training rows too.
             detail = (
                 f"the model's estimator fails with {type(error).__name__} on these values, or on "
@@ -79,16 +100,17 @@ class BatchedEstimator:
             "by_name": self.by_name,
             "class_order": self.class_order,
             "estimator": pickle.dumps(self.estimator),
-            "arguments": [dict(vars(argument)) for argument in self.arguments],
+            "arguments": [argument.to_part() for argument in self.arguments],
         }
 
     @classmethod
-    def from_part(cls, part: Part, schema: Schema, classes: int) -> Self:
+    def from_part(cls, part: Part, schema: Schema, classes: int, avoid: int) -> Self:
         return cls(
             pickle.loads(part["estimator"]),
-            [Argument(**argument) for argument in part["arguments"]],
+            [Argument.from_part(argument) for argument in part["arguments"]],
             part["by_name"],
             part["class_order"],
+            avoid,
         )
 
 

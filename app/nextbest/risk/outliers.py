@@ -1,12 +1,14 @@
-"""Whether a row, taken as a whole, looks like the training rows."""
+"""Whether a row, taken as a whole, lies far from the rows that the model was trained on."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from nextbest.arrays import Floats, Ints, Part
 
-_SHRINKAGE = 0.1  # Toward independence, so that near-duplicate columns raise no false alarms.
+# Correlations are shrunk toward zero, so that near-duplicate columns raise no false alarms.
+_SHRINKAGE = 0.1
 _QUANTILE = 0.995
 _MARGIN = 1.2
 _MOST_COLUMNS = 500
@@ -16,24 +18,32 @@ _MOST_COLUMNS = 500
 class OutlierDetector:
     """A Mahalanobis distance, in units of a limit that hardly any training row passes."""
 
+    part_name = "outlier_detector"
+
     columns: Ints
     mean: Floats
     whitening: Floats
+    """(columns, columns): it turns a row's deviation from the mean into those units."""
 
     @classmethod
-    def fit(cls, rows: Floats, columns: Ints) -> "OutlierDetector":
+    def fit(cls, rows: Floats, columns: Ints) -> Self:
+        """`rows` is (rows, features) without gaps. Only `columns` count."""
         columns = columns[rows[:, columns].std(axis=0) > 0][:_MOST_COLUMNS]
         mean, spread = rows[:, columns].mean(axis=0), rows[:, columns].std(axis=0)
         standard = (rows[:, columns] - mean) / spread
         correlation = (1 - _SHRINKAGE) * standard.T @ standard / len(rows)
-        whitening = np.linalg.inv(
-            np.linalg.cholesky(correlation + _SHRINKAGE * np.eye(len(columns)))
-        ).T
+        correlation = correlation + _SHRINKAGE * np.eye(len(columns))
+        whitening = np.linalg.inv(np.linalg.cholesky(correlation)).T
         limit = _MARGIN * np.quantile(np.linalg.norm(standard @ whitening, axis=1), _QUANTILE)
         return cls(columns, mean, whitening / spread[:, None] / (limit or 1))
 
     def is_unusual(self, row: Floats) -> bool:
-        return bool(np.linalg.norm((row[self.columns] - self.mean) @ self.whitening) > 1)
+        deviation = (row[self.columns] - self.mean) @ self.whitening
+        return bool(deviation @ deviation > 1)
 
     def to_part(self) -> Part:
-        return dict(vars(self))
+        return {"columns": self.columns, "mean": self.mean, "whitening": self.whitening}
+
+    @classmethod
+    def from_part(cls, part: Part) -> Self:
+        return cls(part["columns"], part["mean"], part["whitening"])

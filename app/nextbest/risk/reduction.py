@@ -1,4 +1,4 @@
-"""A forest cut down to a box of inputs: only the splits that can still go either way."""
+"""Reducing a tree ensemble to one person: only the splits that a plan can send either way."""
 
 from typing import NamedTuple
 
@@ -6,37 +6,41 @@ import numpy as np
 
 from nextbest.arrays import Bools, Floats, Ints, Records
 from nextbest.compiled import compiled
-from nextbest.risk.trees import LEAF, NO_SUBSET, NODE, Forest, Terms
+from nextbest.risk.trees import LEAF, NO_SUBSET, NODE, TreeEnsemble
 
 
 class ReducedTrees(NamedTuple):
-    """One class's score inside the box: `constant` plus one leaf of each tree.
+    """The score inside a box of inputs: `constant` plus one leaf of each tree.
 
-    Nodes are as in a Forest, except that a leaf holds its term of that sum in `threshold`, and
-    `column` counts among the columns that vary.
+    Nodes are as in a TreeEnsemble, with two differences. A leaf holds its term of the sum in
+    `threshold`, and `column` counts among the columns that vary.
     """
 
     roots: Ints
     nodes: Records
-    members: Bools
+    left_categories: Bools
     constant: float
 
 
-def cut(
-    forest: Forest, terms: Terms, row: Floats, columns: Ints, low: Floats, high: Floats
+def reduce_trees(
+    trees: TreeEnsemble, row: Floats, columns: Ints, low: Floats, high: Floats, exact_at: Floats
 ) -> ReducedTrees:
-    """The box is `row`, with `columns` free between `low` and `high`."""
+    """The trees for rows that equal `row`, except that `columns` vary from `low` to `high`.
+
+    Where the ensemble's score is only a tangent, it is taken at the row `exact_at`.
+    """
     box = np.array([row, row])
     box[:, columns] = low, high
     renumbered = np.zeros(len(row), np.int64)
     renumbered[columns] = np.arange(len(columns))
-    nodes, roots = np.empty(len(forest.nodes), NODE), np.empty(len(forest.roots), np.int64)
-    size, trees, constant = _cut(
-        forest.roots,
-        forest.nodes,
-        forest.members,
-        forest.shares,
-        terms.column,
+    terms = trees.score_terms(exact_at)
+    nodes, roots = np.empty(len(trees.nodes), NODE), np.empty(len(trees.roots), np.int64)
+    size, count, constant = _copy_open_splits(
+        trees.roots,
+        trees.nodes,
+        trees.left_categories,
+        trees.node_values,
+        terms.value_column,
         terms.weights,
         box,
         renumbered,
@@ -44,24 +48,29 @@ def cut(
         nodes,
     )
     return ReducedTrees(
-        roots[:trees], nodes[:size].copy(), forest.members, constant + terms.constant
+        roots[:count], nodes[:size].copy(), trees.left_categories, constant + terms.constant
     )
 
 
 @compiled
-def _cut(
+def _copy_open_splits(
     roots: Ints,
     nodes: Records,
-    members: Bools,
-    shares: Floats,
-    klass: int,
+    left_categories: Bools,
+    node_values: Floats,
+    value_column: int,
     weights: Floats,
     box: Floats,
     renumbered: Ints,
     new_roots: Ints,
     new_nodes: Records,
 ) -> tuple[int, int, float]:
-    """Breadth first: each new node waits in line with, in `left`, the old node that it copies."""
+    """Fill `new_roots` and `new_nodes` with the splits that `box`, (2, features), leaves open.
+
+    Returns how many nodes and trees were written, and the sum of the trees that became one leaf.
+    The copy is breadth first, and `new_nodes` is its own queue: until a new node is filled in, its
+    `left` holds the old node that it will copy.
+    """
     size, trees, constant = 0, 0, 0.0
     for tree in range(len(roots)):
         first = done = size
@@ -77,15 +86,16 @@ def _cut(
                 if node.subset != NO_SUBSET:
                     some_left = some_right = False
                     for value in range(int(low), int(high) + 1):
-                        some_left |= members[node.subset + value]
-                        some_right |= not members[node.subset + value]
+                        some_left |= left_categories[node.subset + value]
+                        some_right |= not left_categories[node.subset + value]
                 if some_left and some_right:
                     break
                 at = node.left if some_left else node.right
+
             node = nodes[at]
             new.subset, new.left, new.right = node.subset, size, size + 1
             if node.column == LEAF:
-                new.column, new.threshold = LEAF, shares[at, klass] * weights[tree]
+                new.column, new.threshold = LEAF, node_values[at, value_column] * weights[tree]
             else:
                 new.column, new.threshold = renumbered[node.column], node.threshold
                 new_nodes[size].left, new_nodes[size + 1].left = node.left, node.right
@@ -99,18 +109,19 @@ def _cut(
 
 
 @compiled
-def cut_risks(forest: ReducedTrees, points: Floats) -> Floats:
-    """Each point has a value for each of the columns that vary."""
-    roots, nodes, members, constant = forest
-    risks = np.full(len(points), constant)
+def reduced_scores(trees: ReducedTrees, points: Floats) -> Floats:
+    """From (points, columns that vary) to the score of each point."""
+    roots, nodes, left_categories, constant = trees
+    scores = np.full(len(points), constant)
     for root in roots:
         for i in range(len(points)):
             node = nodes[root]
             while node.column != LEAF:
                 value = points[i, node.column]
                 if node.subset == NO_SUBSET:
-                    node = nodes[node.left if value <= node.threshold else node.right]
+                    goes_left = value <= node.threshold
                 else:
-                    node = nodes[node.left if members[node.subset + int(value)] else node.right]
-            risks[i] += node.threshold
-    return risks
+                    goes_left = left_categories[node.subset + int(value)]
+                node = nodes[node.left if goes_left else node.right]
+            scores[i] += node.threshold
+    return scores

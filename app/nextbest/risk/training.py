@@ -12,7 +12,7 @@ from nextbest.arrays import Floats, Ints
 from nextbest.errors import SpecError, suggestion
 from nextbest.risk.importers.flatten import flatten
 from nextbest.risk.importers.from_sklearn import read_forest
-from nextbest.risk.trees import Forest
+from nextbest.risk.trees import TreeEnsemble
 from nextbest.spec.features import Feature
 from nextbest.spec.model_toml import RecommendSpec
 from nextbest.spec.schema import Schema
@@ -38,7 +38,7 @@ class Input:
 
 @dataclass(frozen=True)
 class FittedForest:
-    forest: Forest
+    forest: TreeEnsemble
     out_of_bag: Floats | None
     """Shape (rows, classes): probabilities from the trees that never saw the row, or else NaN."""
 
@@ -65,7 +65,7 @@ def fit_forest(
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
-            forest = grow(estimator, data)
+            forest = grow(estimator, data, avoid)
     except (ValueError, TypeError, OverflowError) as error:
         raise SpecError(f"recommend.forest: {error}") from None
     if not estimator.oob_score or len(estimator.classes_) < len(data.classes):
@@ -74,12 +74,12 @@ def fit_forest(
     return FittedForest(forest, np.where(votes.sum(axis=1, keepdims=True) > 0, votes, np.nan))
 
 
-def grow(estimator: Any, data: Dataset) -> Forest:
+def grow(estimator: Any, data: Dataset, avoid: int) -> TreeEnsemble:
     """Fit a scikit-learn forest, in place, on the one-hot encoded rows, and flatten it."""
     encoding = _OneHotEncoding(data.schema)
     estimator.fit(encode(data.imputed_rows(), encoding.inputs), data.labels)
     # A fold of the table may lack a rare class, so the forest may know fewer than the model has.
-    return flatten(read_forest(estimator), encoding, estimator.classes_, len(data.classes))
+    return flatten(read_forest(estimator), encoding, estimator.classes_, len(data.classes), avoid)
 
 
 def one_hot_inputs(schema: Schema) -> list[Input]:

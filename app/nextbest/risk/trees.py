@@ -1,7 +1,8 @@
-"""A forest as flat arrays, and the compiled walk through it."""
+"""Random forests and boosted trees as flat arrays, and the compiled code that evaluates them."""
 
 import math
-from dataclasses import dataclass, fields
+from abc import abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -9,54 +10,93 @@ import numpy as np
 
 from nextbest.arrays import Bools, Floats, Ints, Part, Records, frozen
 from nextbest.compiled import compiled
+from nextbest.risk.model import RiskModel
 from nextbest.spec.schema import Schema
 
 LEAF = -1
+"""The `column` of a node that does not split."""
 NO_SUBSET = -1
+"""The `subset` of a node that splits by its threshold."""
+
 NODE = np.dtype(
     [("threshold", "<f8"), ("column", "<i4"), ("subset", "<i4"), ("left", "<i4"), ("right", "<i4")]
 )
 
 
-class Terms(NamedTuple):
-    """A class's score: `constant`, plus each tree's weight times its leaf's `shares[column]`."""
+class ScoreTerms(NamedTuple):
+    """The score is `constant` plus, for each tree, its weight times its leaf's value."""
 
-    column: int
+    value_column: int
+    """The column of `node_values` that holds those values."""
     weights: Floats
     constant: float
 
 
 @dataclass(frozen=True)
-class Forest:
+class TreeEnsemble(RiskModel):
     """Trees that split on the schema's own columns, whatever encoding they were fitted on.
 
-    A row goes left if its value is at most `threshold`. A split on a category or named ordinal
-    has a `subset` instead, and the row goes left if `members[subset + value]`.
+    A row goes left if its value is at most the node's `threshold`. A split on a category or named
+    ordinal has a `subset` instead, and the row goes left if `left_categories[subset + value]`.
 
-    Searches work on a score that is a sum over the trees and rises with the risk. For a forest
-    that is the risk itself.
+    Searches minimise a score, which is a sum over the trees and rises with the risk.
     """
 
     roots: Ints
     nodes: Records
-    members: Bools
-    shares: Floats
-    """For each node, the probability of each class."""
+    left_categories: Bools
+    node_values: Floats
+    avoid: int
 
     @property
-    def is_additive(self) -> bool:
-        """Whether `terms` hold everywhere, and not just near their row."""
+    def trees(self) -> Self:
+        return self
+
+    @property
+    def has_exact_score(self) -> bool:
+        """Whether `score_terms` hold for every row, and not only near the row that they are for."""
         return True
 
+    @abstractmethod
+    def score_terms(self, row: Floats) -> ScoreTerms: ...
+
+    @abstractmethod
+    def to_score(self, risk: float) -> float: ...
+
+    @abstractmethod
+    def to_risk(self, score: float) -> float: ...
+
+    def to_part(self) -> Part:
+        return {
+            "roots": self.roots,
+            "nodes": self.nodes,
+            "left_categories": self.left_categories,
+            "node_values": self.node_values,
+        }
+
+    def _sum_leaves(self, rows: Floats, first_column: Ints, width: int) -> Floats:
+        totals = np.zeros((len(rows), width))
+        trees = self.roots, self.nodes, self.left_categories, self.node_values
+        _add_leaves(*trees, first_column, frozen(rows), totals)
+        return totals
+
+
+@dataclass(frozen=True)
+class Forest(TreeEnsemble):
+    """The mean of its trees' class probabilities, so `node_values` is (nodes, classes).
+
+    Its score is the risk itself.
+    """
+
+    part_name = "forest"
+
     def probabilities(self, rows: Floats) -> Floats:
-        totals = np.zeros((len(rows), self.shares.shape[1]))
-        trees = self.roots, self.nodes, self.members, self.shares
-        sum_of_leaves(*trees, self._no_offsets, frozen(rows), totals)
+        totals = self._sum_leaves(rows, self._first_column, self.node_values.shape[1])
         totals /= len(self.roots)
         return totals
 
-    def terms(self, klass: int, row: Floats) -> Terms:
-        return Terms(klass, np.full(len(self.roots), 1 / len(self.roots)), 0.0)
+    def score_terms(self, row: Floats) -> ScoreTerms:
+        return ScoreTerms(self.avoid, np.full(len(self.roots), 1 / len(self.roots)), 0.0)
 
     def to_score(self, risk: float) -> float:
         return risk
@@ -64,22 +104,77 @@ class Forest:
     def to_risk(self, score: float) -> float:
         return score
 
-    def to_part(self) -> Part:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
     @classmethod
-    def from_part(cls, part: Part, schema: Schema, classes: int) -> Self:
-        return cls(*checked_arrays(part, schema, classes))
+    def from_part(cls, part: Part, schema: Schema, classes: int, avoid: int) -> Self:
+        return cls(*_checked_arrays(part, schema, classes), avoid)
 
     @cached_property
-    def _no_offsets(self) -> Ints:
+    def _first_column(self) -> Ints:
         return frozen(np.zeros(len(self.roots), np.int64))
 
 
-def checked_arrays(part: Part, schema: Schema, width: int) -> tuple[Ints, Records, Bools, Floats]:
-    """Compiled code follows the indices blindly, so each is checked here."""
-    roots, nodes, members, shares = (frozen(part[field.name]) for field in fields(Forest))
-    if nodes.dtype != NODE or shares.shape != (len(nodes), width) or not len(roots):
+@dataclass(frozen=True)
+class BoostedTrees(TreeEnsemble):
+    """Each tree adds to one class's logit, so `node_values` is (nodes, 1). A softmax follows.
+
+    Its score is the log odds of the outcome.
+    """
+
+    part_name = "boosted"
+
+    tree_class: Ints
+    classes: int
+
+    @property
+    def has_exact_score(self) -> bool:
+        return self.classes == 2
+
+    def probabilities(self, rows: Floats) -> Floats:
+        logits = self._sum_leaves(rows, self.tree_class, self.classes)
+        odds: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
+
+    def score_terms(self, row: Floats) -> ScoreTerms:
+        """With three classes or more the log odds are no sum of trees, so this is their tangent.
+
+        The log odds are concave in the logits, so the tangent never understates a risk.
+        """
+        weights, constant = -np.ones(self.classes), 0.0
+        if not self.has_exact_score:
+            logits = self._sum_leaves(row[None], self.tree_class, self.classes)[0]
+            is_other = np.arange(self.classes) != self.avoid
+            others = np.logaddexp.reduce(logits[is_other])
+            weights[is_other] = -np.exp(logits[is_other] - others)
+            constant = -others - weights[is_other] @ logits[is_other]
+        weights[self.avoid] = 1
+        return ScoreTerms(0, weights[self.tree_class], constant)
+
+    def to_score(self, risk: float) -> float:
+        if not 0 < risk < 1:
+            return math.inf if risk >= 1 else -math.inf
+        return math.log(risk) - math.log1p(-risk)
+
+    def to_risk(self, score: float) -> float:
+        return float(np.exp(-np.logaddexp(0, -score)))
+
+    def to_part(self) -> Part:
+        return super().to_part() | {"tree_class": self.tree_class}
+
+    @classmethod
+    def from_part(cls, part: Part, schema: Schema, classes: int, avoid: int) -> Self:
+        tree_class = frozen(part["tree_class"])
+        if len(tree_class) != len(part["roots"]) or not set(tree_class) <= set(range(classes)):
+            raise ValueError("a boosted tree belongs to no class")
+        return cls(*_checked_arrays(part, schema, 1), avoid, tree_class, classes)
+
+
+def _checked_arrays(part: Part, schema: Schema, width: int) -> tuple[Ints, Records, Bools, Floats]:
+    """Compiled code does not check its indices, so every one of them is checked here."""
+    roots, nodes, left_categories, node_values = (
+        frozen(part[key]) for key in ("roots", "nodes", "left_categories", "node_values")
+    )
+    if nodes.dtype != NODE or node_values.shape != (len(nodes), width) or not len(roots):
         raise ValueError("the forest's arrays have the wrong shape")
     at = np.flatnonzero(nodes["column"] != LEAF)
     splits = nodes[at]
@@ -90,24 +185,28 @@ def checked_arrays(part: Part, schema: Schema, width: int) -> tuple[Ints, Record
         and all(np.all((splits[s] > at) & (splits[s] < len(nodes))) for s in ("left", "right"))
         and np.all((splits["column"] >= 0) & (splits["column"] < len(schema)))
         and np.all((subsets["subset"] >= 0) & (choices[subsets["column"]] > 0))
-        and np.all(subsets["subset"] + choices[subsets["column"]] <= len(members))
+        and np.all(subsets["subset"] + choices[subsets["column"]] <= len(left_categories))
     ):
         raise ValueError("a node of the forest points outside it")
-    return roots, nodes, members, shares
+    return roots, nodes, left_categories, node_values
 
 
 @compiled
-def sum_of_leaves(
+def _add_leaves(
     roots: Ints,
     nodes: Records,
-    members: Bools,
-    shares: Floats,
-    offsets: Ints,
+    left_categories: Bools,
+    node_values: Floats,
+    first_column: Ints,
     rows: Floats,
     totals: Floats,
 ) -> None:
-    """Add each row's leaves to its line of `totals`, each tree's from its own offset on."""
-    # Tree by tree: the rows of a search are alike, so they reuse the cache and the branches.
+    """Add the values of each row's leaves to `totals`, which is (rows, classes).
+
+    A tree's values go into the columns from `first_column[tree]` on.
+    """
+    # The outer loop is over trees because the rows of a search are alike: they take the same
+    # branches, which keeps the nodes in the cache and the branch predictor right.
     for tree in range(len(roots)):
         for i in range(len(rows)):
             at = roots[tree]
@@ -117,59 +216,6 @@ def sum_of_leaves(
                 if node.subset == NO_SUBSET:
                     at = node.left if value <= node.threshold else node.right
                 else:
-                    at = node.left if members[node.subset + int(value)] else node.right
-            for k in range(shares.shape[1]):
-                totals[i, offsets[tree] + k] += shares[at, k]
-
-
-@dataclass(frozen=True)
-class BoostedTrees(Forest):
-    """`shares` has one column: what each leaf adds to the score of its tree's class."""
-
-    tree_class: Ints
-    classes: int
-
-    @property
-    def is_additive(self) -> bool:
-        return self.classes == 2
-
-    def probabilities(self, rows: Floats) -> Floats:
-        scores = self._scores(rows)
-        odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
-        odds /= odds.sum(axis=1, keepdims=True)
-        return odds
-
-    def terms(self, klass: int, row: Floats) -> Terms:
-        """The log odds. With three classes or more, their tangent at `row`.
-
-        The log odds are concave in the scores, so the tangent never understates a risk.
-        """
-        weights, constant = -np.ones(self.classes), 0.0
-        if not self.is_additive:
-            scores, is_rival = self._scores(row[None])[0], np.arange(self.classes) != klass
-            rivals = np.logaddexp.reduce(scores[is_rival])
-            weights[is_rival] = -np.exp(scores[is_rival] - rivals)
-            constant = -rivals - weights[is_rival] @ scores[is_rival]
-        weights[klass] = 1
-        return Terms(0, weights[self.tree_class], constant)
-
-    def to_score(self, risk: float) -> float:
-        if not 0 < risk < 1:
-            return math.inf if risk >= 1 else -math.inf
-        return math.log(risk) - math.log1p(-risk)
-
-    def to_risk(self, score: float) -> float:
-        return float(np.exp(-np.logaddexp(0, -score)))
-
-    @classmethod
-    def from_part(cls, part: Part, schema: Schema, classes: int) -> Self:
-        tree_class = frozen(part["tree_class"])
-        if len(tree_class) != len(part["roots"]) or not set(tree_class) <= set(range(classes)):
-            raise ValueError("a boosted tree belongs to no class")
-        return cls(*checked_arrays(part, schema, 1), tree_class, classes)
-
-    def _scores(self, rows: Floats) -> Floats:
-        scores = np.zeros((len(rows), self.classes))
-        trees = self.roots, self.nodes, self.members, self.shares
-        sum_of_leaves(*trees, self.tree_class, frozen(rows), scores)
-        return scores
+                    at = node.left if left_categories[node.subset + int(value)] else node.right
+            for k in range(node_values.shape[1]):
+                totals[i, first_column[tree] + k] += node_values[at, k]

@@ -26,7 +26,8 @@ from nextbest.errors import (
     suggestion,
 )
 from nextbest.model.description import ModelInfo, Route
-from nextbest.model.model import Model, load, load_mapped
+from nextbest.model.model import Model, load
+from nextbest.model.trained import TrainedModel
 from nextbest.model.warmup import warm_up
 from nextbest.storage.folder import MANIFEST, stamp
 
@@ -99,7 +100,7 @@ class ModelRegistry:
             if place in self._loaded and self._loaded[place][0] == now:
                 loaded[place] = self._loaded[place]
             else:
-                model = load_mapped(place)
+                model = Model(TrainedModel.load_mapped(place))
                 warm_up(model)
                 loaded[place] = now, model
         if loaded != self._loaded:

@@ -20,7 +20,8 @@ from pydantic import ValidationError
 from nextbest.arrays import Part
 from nextbest.errors import ModelFolderError
 from nextbest.spec.model_toml import by_key
-from nextbest.storage.manifest import FORMAT_VERSION, Manifest, version_of
+from nextbest.storage.formats import CURRENT_FORMAT, READERS
+from nextbest.storage.manifest import Manifest, version_of
 from nextbest.system import PARTIAL, write_atomically
 
 Packed = bytes | memoryview
@@ -40,7 +41,7 @@ def unpack(packed: Packed) -> Part:
 
 
 def mapped(folder: Path, manifest: Manifest) -> tuple[dict[str, Packed], dict[str, Part]]:
-    """The parts, packed and unpacked, as views of their files, which must never be written to."""
+    """The parts, packed and unpacked, as memory maps. Their files must never be written to."""
     packed: dict[str, Packed] = {}
     parts = {}
     for name, digest in manifest.checksums.items():
@@ -51,7 +52,7 @@ def mapped(folder: Path, manifest: Manifest) -> tuple[dict[str, Packed], dict[st
 
 
 def stamp(folder: Path) -> object:
-    """Changes whenever a file in the folder does."""
+    """A value that changes whenever a file in the folder does."""
     states = ((path.name, path.stat()) for path in folder.iterdir() if path.exists())
     return {name: (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states}
 
@@ -114,6 +115,13 @@ def damaged(folder: Path, reason: str) -> ModelFolderError:
     return ModelFolderError(f"the model in {folder} is damaged: {reason}; copy or train it again")
 
 
+def _newer(folder: Path, reason: str) -> ModelFolderError:
+    return ModelFolderError(
+        f"the model in {folder} was made by a newer nextbest; upgrade nextbest, or train the model "
+        f"again with this one ({reason})"
+    )
+
+
 def _read_document(folder: Path) -> dict[str, Any]:
     try:
         document = json.loads((folder / MANIFEST).read_bytes())
@@ -130,14 +138,21 @@ def _read_document(folder: Path) -> dict[str, Any]:
 
 
 def _checked_manifest(document: dict[str, Any], folder: Path) -> Manifest:
-    if document["format_version"] != FORMAT_VERSION:
-        raise ModelFolderError(
-            f"the model in {folder} has format version {document['format_version']}, and this "
-            f"nextbest reads version {FORMAT_VERSION}; upgrade nextbest, or train the model again"
+    found = document["format_version"]
+    if isinstance(found, int) and found > CURRENT_FORMAT:
+        raise _newer(
+            folder, f"it has format version {found}, and this reads up to {CURRENT_FORMAT}"
         )
+    if not isinstance(found, int) or found not in READERS:
+        raise damaged(folder, f"{MANIFEST} has no valid format_version")
+    # A manifest that matches its digest is as training wrote it, so what this version does not
+    # understand in it was added by a later one.
+    is_intact = version_of(document) == document.get("model_version")
     try:
         manifest = Manifest.from_document(document)
     except ValidationError as error:
+        if is_intact:
+            raise _newer(folder, f"this one does not understand:\n{by_key(error)}") from None
         raise damaged(folder, f"{MANIFEST} has faults:\n{by_key(error)}") from None
     if "estimator" in manifest.checksums:
         saved, installed = manifest.libraries.get("scikit-learn"), version("scikit-learn")
@@ -146,7 +161,7 @@ def _checked_manifest(document: dict[str, Any], folder: Path) -> Manifest:
                 f"the model in {folder} holds an estimator pickled under scikit-learn {saved}, "
                 f"and this is {installed}; install scikit-learn=={saved}, or refit and train again"
             )
-    if version_of(document) != manifest.model_version:
+    if not is_intact:
         raise damaged(folder, f"{MANIFEST} was edited after training")
     return manifest
 

@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
+from nextbest.diagnose.messages import BeliefQuality
 from nextbest.spec.features import Feature
 from nextbest.spec.model_toml import Spec
+from nextbest.storage.formats import CURRENT_FORMAT
 
-FORMAT_VERSION = 1
 _NOT_IN_THE_VERSION = {"model_version", "libraries", "probes"}
 
 
@@ -31,18 +32,6 @@ class RiskQuality(BaseModel):
 class IndirectQuality(BaseModel):
     sigma: float
     r_squared: float = Field(description="Leave-one-out, at the chosen sigma.")
-
-
-class BeliefQuality(BaseModel):
-    """The beliefs of `auto`. The figures are from the cross-validation that chose them."""
-
-    kind: Literal["mixture", "naive_bayes"]
-    profiles: int
-    bins: str
-    doubt: float
-    accuracy: float = Field(description="After the 12 most informative tests.")
-    log_loss: float
-    log_loss_of_naive_bayes: float
 
 
 class CrossCheckQuality(BaseModel):
@@ -68,7 +57,7 @@ class Probes(BaseModel):
 
 
 class Manifest(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = CURRENT_FORMAT
     model_version: str = ""
     libraries: dict[str, str]
     spec: Spec
@@ -88,7 +77,7 @@ class Manifest(BaseModel):
         return manifest
 
     def to_document(self) -> dict[str, Any]:
-        """What was read is written back as it was, since newer defaults would spoil its version."""
+        """What was read is written back as it was, since newer defaults would change its digest."""
         return self._stored or self.model_dump(mode="json", exclude_none=True)
 
 

@@ -18,13 +18,15 @@ _PRICES = 48
 
 
 def improve(problem: Problem, grid: Grid, best: Floats) -> Floats:
+    """A plan that is at least as good as `best`."""
     idle = 0
     for _ in range(_ROUNDS):
         moves = grid.neighbours(best)
         effects = problem.objective(moves)
-        mixes = np.vstack([_mixes(problem, grid, effects), _exchanges(problem, grid, best)])
-        feasible = problem.feasible
-        candidates = [best, moves[feasible.holds(moves)], feasible.project(mixes)]
+        proposals = np.vstack(
+            [_combinations(problem, grid, effects), _pair_moves(problem, grid, best)]
+        )
+        candidates = [best, moves, problem.feasible.project(proposals)]
         before, best = best, problem.best_of(np.vstack(candidates))
         idle = idle + 1 if np.array_equal(before, best) else 0
         if idle == _PATIENCE:
@@ -32,8 +34,11 @@ def improve(problem: Problem, grid: Grid, best: Floats) -> Floats:
     return best
 
 
-def _mixes(problem: Problem, grid: Grid, risks: Floats) -> Floats:
-    """Each lever's best step at each price; all but the first sweep of prices is jittered."""
+def _combinations(problem: Problem, grid: Grid, risks: Floats) -> Floats:
+    """(plans, levers): each lever's best step at each price, given the risk at each step alone.
+
+    The prices are gone through three times, the last two with noise on each lever's gain.
+    """
     feasible = problem.feasible
     gains = risks[grid.home][grid.lever] - risks
     paid = grid.costs > 0
@@ -51,8 +56,8 @@ def _mixes(problem: Problem, grid: Grid, risks: Floats) -> Floats:
     return points
 
 
-def _exchanges(problem: Problem, grid: Grid, best: Floats) -> Floats:
-    """Two levers moved at once, which finds effects that do not add up."""
+def _pair_moves(problem: Problem, grid: Grid, best: Floats) -> Floats:
+    """(plans, levers): `best` with two random levers moved, to find effects that do not add up."""
     rng, count = problem.rng, 3 * _PRICES
     points, here = np.tile(best, (count, 1)), grid.steps_at(best)
     for _ in range(2):

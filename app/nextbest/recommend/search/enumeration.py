@@ -1,4 +1,4 @@
-"""Every feasible plan on a grid, like an odometer that skips what the budget cannot pay for."""
+"""Listing every plan on a grid that the budget and `max_changes` allow."""
 
 from collections.abc import Iterator
 
@@ -25,15 +25,15 @@ class Enumeration:
 
     def batches(self) -> Iterator[Floats]:
         """All plans but the one that changes nothing."""
-        dials, count = self._first[:-1].copy(), _BATCH
+        steps, count = self._first[:-1].copy(), _BATCH
         while count == _BATCH:
-            points = np.empty((_BATCH, len(dials)))
-            if count := self._advance(dials, _BATCH, points):
+            points = np.empty((_BATCH, len(steps)))
+            if count := self._advance(steps, _BATCH, points):
                 yield points[:count]
 
-    def _advance(self, dials: Ints, turns: int, points: Floats) -> int:
+    def _advance(self, steps: Ints, count: int, points: Floats) -> int:
         limits = self._feasible.allowance, self._feasible.max_changes
-        return _turn(self._first, self._values, self._costs, *limits, dials, turns, points)
+        return _next_plans(self._first, self._values, self._costs, *limits, steps, count, points)
 
 
 def scored(problem: Problem, enumeration: Enumeration) -> Iterator[tuple[Floats, Floats]]:
@@ -41,35 +41,39 @@ def scored(problem: Problem, enumeration: Enumeration) -> Iterator[tuple[Floats,
     start, objective = problem.feasible.start[None], problem.objective
     yield start, objective(start)
     for points in enumeration.batches():
-        yield points, objective.outlook.risks(objective.rows(points))
+        yield points, objective.risk_model.risk(objective.rows(points))
 
 
 @lean
-def _turn(
+def _next_plans(
     first: Ints,
     values: Floats,
     costs: Floats,
     allowance: float,
     max_changes: int,
-    dials: Ints,
-    turns: int,
+    steps: Ints,
+    count: int,
     points: Floats,
 ) -> int:
-    """Move the dials on by up to `turns` plans, noting each if there are `points` to fill."""
-    for turn in range(turns):
-        for lever in range(len(dials) + 1):
-            if lever == len(dials):
-                return turn
-            dials[lever] += 1
-            if dials[lever] < first[lever + 1]:
+    """Advance `steps`, one step for each lever, by up to `count` plans. Returns how many it passed.
+
+    It counts like an odometer, and carries as soon as a lever's next step costs too much. Each plan
+    is written into `points`, (plans, levers), if that has room.
+    """
+    for done in range(count):
+        for lever in range(len(steps) + 1):
+            if lever == len(steps):
+                return done
+            steps[lever] += 1
+            if steps[lever] < first[lever + 1]:
                 cost, changes = 0.0, 0
-                for j in range(lever, len(dials)):
-                    cost += costs[dials[j]]
-                    changes += dials[j] != first[j]
+                for j in range(lever, len(steps)):
+                    cost += costs[steps[j]]
+                    changes += steps[j] != first[j]
                 if cost <= allowance and changes <= max_changes:
                     break
-            dials[lever] = first[lever]
-        if turn < len(points):
-            for j in range(len(dials)):
-                points[turn, j] = values[dials[j]]
-    return turns
+            steps[lever] = first[lever]
+        if done < len(points):
+            for j in range(len(steps)):
+                points[done, j] = values[steps[j]]
+    return count

@@ -1,4 +1,4 @@
-"""The steps that a search tries for each lever."""
+"""The grid: the values that a search tries for each lever, which are called its steps."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from nextbest.risk.reduction import ReducedTrees
 from nextbest.risk.trees import LEAF
 
 MOST_STEPS = 96
-"""A search thins a lever that has more."""
+"""A search tries only this many, evenly spread, of a lever that has more."""
 
 
 class Grid(NamedTuple):
@@ -26,7 +26,7 @@ class Grid(NamedTuple):
     costs: Floats
 
     def neighbours(self, point: Floats) -> Floats:
-        """For each step, the point with that one lever moved there."""
+        """(steps, levers): for each step, the point with that one lever moved there."""
         points = np.tile(point, (len(self.values), 1))
         points[np.arange(len(points)), self.lever] = self.values
         return points
@@ -41,22 +41,22 @@ class Grid(NamedTuple):
 
 
 def steps_across(feasible: FeasibleSet) -> Floats:
-    """For each lever with steps, at least as many as it can take; zero for listed values."""
+    """For each lever, an upper bound on its number of steps, or zero if its values are listed."""
     levers = feasible.levers
     by_step = (levers["high"] - levers["low"]) * levers["step_divisor"] / levers["step_units"] + 2
     return np.asarray(np.where(feasible.has_levels, 0, by_step))
 
 
-def make_grid(feasible: FeasibleSet, most: int, forest: ReducedTrees | None = None) -> Grid:
+def make_grid(feasible: FeasibleSet, most: int, trees: ReducedTrees | None = None) -> Grid:
     """Every step of a lever that has at most `most`; else that many, evenly spread.
 
-    With a forest, also the cheapest step past each of its thresholds. If nothing but the forest
-    depends on the levers, those alone (`most` = 0) hold an optimum.
+    With `trees`, it also has the first step past each of their thresholds. If nothing follows the
+    levers, an optimum lies on those steps alone, so `most` can be 0.
     """
     counts = np.minimum(steps_across(feasible), most).astype(int)
     lever, values = _spread(feasible.levers, feasible.levels, counts)
-    if forest is not None:
-        past = _past_thresholds(feasible.levers, feasible.levels, forest.nodes)
+    if trees is not None:
+        past = _past_thresholds(feasible.levers, feasible.levels, trees.nodes)
         lever, values = np.append(lever, past[0]), np.append(values, past[1])
     order = np.lexsort((values, lever))
     lever, values = lever[order], values[order]
@@ -73,6 +73,7 @@ def make_grid(feasible: FeasibleSet, most: int, forest: ReducedTrees | None = No
 
 @compiled
 def _spread(levers: Records, levels: Floats, counts: Ints) -> tuple[Ints, Floats]:
+    """Pairs of a lever and a value: its start, its listed values, and `counts` spread steps."""
     room = len(levers) + len(levels) + counts.sum()
     owners, values, size = np.empty(room, np.int64), np.empty(room), 0
     for j in range(len(levers)):
@@ -83,7 +84,7 @@ def _spread(levers: Records, levels: Floats, counts: Ints) -> tuple[Ints, Floats
             if lever.low <= level <= lever.high:
                 owners[size], values[size] = j, level
                 size += 1
-        # At most one step apart, unless thinned; half a step to either side finds the nearest.
+        # The first step above half a step below a value is the step nearest to that value.
         half = lever.step_units / lever.step_divisor / 2
         for i in range(counts[j]):
             value = lever.low + (lever.high - lever.low) * i / max(counts[j] - 1, 1)
@@ -95,6 +96,7 @@ def _spread(levers: Records, levels: Floats, counts: Ints) -> tuple[Ints, Floats
 
 @compiled
 def _past_thresholds(levers: Records, levels: Floats, nodes: Records) -> tuple[Ints, Floats]:
+    """Pairs of a lever and a value: for each split, the cheapest step on its other side."""
     owners, values, size = np.empty(len(nodes), np.int64), np.empty(len(nodes)), 0
     for node in nodes:
         if node.column == LEAF or node.column >= len(levers):

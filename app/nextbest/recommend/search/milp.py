@@ -1,4 +1,8 @@
-"""A cut forest as lists of leaves, each with the steps that lead to it."""
+"""The choice of steps as a mixed-integer linear programme, which HiGHS solves.
+
+A binary variable picks one step of each column, and a continuous one picks a leaf of each tree. A
+tree that splits on just one column needs no leaf variables: it is added to that column's steps.
+"""
 
 import math
 import time
@@ -16,36 +20,42 @@ from nextbest.recommend.search.grid import make_grid
 from nextbest.risk.reduction import ReducedTrees
 from nextbest.risk.trees import LEAF, NO_SUBSET
 
+# HiGHS's tolerances are about 1e-6 and absolute, so scores and costs are scaled up against them.
+_SCALE = 1e4
+_INFEASIBLE = 2
+
 Leaf = tuple[float, dict[int, int]]
-"""Its term of the risk, and for each column on its path, the bit set of steps that get there."""
+"""Its term of the score, and for each column on its path, the bit set of steps that get there."""
 
 
 @dataclass(frozen=True)
 class Column:
+    """The values that one of the trees' columns can take."""
+
     values: Floats
     costs: Floats
     home: int | None
-    """None for an indirect feature, which may take any of its values for free."""
+    """The position of the value that changes nothing. A follower has none: it moves freely."""
 
 
-def columns_of(forest: ReducedTrees, feasible: FeasibleSet, count: int) -> list[Column]:
-    """One value for each cell between the forest's thresholds: for a lever, the cheapest."""
-    grid = make_grid(feasible, 0, forest)
+def columns_of(trees: ReducedTrees, feasible: FeasibleSet, count: int) -> list[Column]:
+    """One value for each cell between the trees's thresholds: for a lever, the cheapest."""
+    grid = make_grid(feasible, 0, trees)
     columns = [
         Column(grid.values[first:end], grid.costs[first:end], int(home - first))
         for first, end, home in zip(grid.first, grid.first[1:], grid.home, strict=False)
     ]
     for column in range(feasible.size, count):
-        thresholds = np.unique(forest.nodes["threshold"][forest.nodes["column"] == column])
+        thresholds = np.unique(trees.nodes["threshold"][trees.nodes["column"] == column])
         columns.append(Column(np.append(thresholds, np.inf), np.zeros(len(thresholds) + 1), None))
     return columns
 
 
 def reachable_leaves(
-    forest: ReducedTrees, columns: list[Column], feasible: FeasibleSet
+    trees: ReducedTrees, columns: list[Column], feasible: FeasibleSet
 ) -> Iterator[list[Leaf]]:
     """For each tree, the leaves that some feasible plan could reach."""
-    nodes = forest.nodes.tolist()
+    nodes = trees.nodes.tolist()
     by_cost = [sorted(zip(c.costs.tolist(), range(len(c.costs)), strict=True)) for c in columns]
 
     def is_affordable(path: dict[int, int]) -> bool:
@@ -55,7 +65,7 @@ def reachable_leaves(
             changes += (home := columns[column].home) is not None and not steps >> home & 1
         return cost <= feasible.allowance and changes <= feasible.max_changes
 
-    for root in forest.roots.tolist():
+    for root in trees.roots.tolist():
         leaves: list[Leaf] = []
         waiting: list[tuple[int, dict[int, int]]] = [(root, {})]
         while waiting:
@@ -68,8 +78,8 @@ def reachable_leaves(
             if subset == NO_SUBSET:
                 goes_left = (1 << int(values.searchsorted(threshold, side="right"))) - 1
             else:
-                members = forest.members[subset + values.astype(int)]
-                goes_left = sum(1 << step for step in np.flatnonzero(members).tolist())
+                left_categories = trees.left_categories[subset + values.astype(int)]
+                goes_left = sum(1 << step for step in np.flatnonzero(left_categories).tolist())
             open_steps = path.get(column, (1 << len(values)) - 1)
             for child, steps in ((left, open_steps & goes_left), (right, open_steps & ~goes_left)):
                 onward = path if steps == open_steps else path | {column: steps}
@@ -78,13 +88,8 @@ def reachable_leaves(
         yield leaves
 
 
-# HiGHS's tolerances are about 1e-6 and absolute, so risks and costs are scaled up against them.
-_SCALE = 1e4
-_INFEASIBLE = 2
-
-
 @dataclass(frozen=True)
-class Outcome:
+class MilpResult:
     point: Floats | None
     bound: float
     """No solution is below it: infinity if there is none at all."""
@@ -95,7 +100,7 @@ class Milp:
     def __init__(self, columns: list[Column], feasible: FeasibleSet, constant: float) -> None:
         self._columns, self._feasible, self._constant = columns, feasible, constant
         self._first = np.cumsum([0, *(len(column.values) for column in columns)]).tolist()
-        self._risks = [0.0] * self._first[-1]
+        self._scores = [0.0] * self._first[-1]
         self._entries: list[tuple[int, int, float]] = []
         self._limits: list[tuple[float, float]] = []
         for first, end in zip(self._first, self._first[1:], strict=False):
@@ -109,19 +114,20 @@ class Milp:
 
     def add_tree(self, leaves: list[Leaf]) -> None:
         by_column: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-        first_leaf = len(self._risks)
+        first_leaf = len(self._scores)
         for variable, (_, path) in enumerate(leaves, start=first_leaf):
             for column, steps in path.items():
                 by_column[column][steps].append(variable)
         if len(by_column) <= 1:
             column = next(iter(by_column), 0)
-            for risk, path in leaves:
+            for score, path in leaves:
                 for variable in self._variables(column, path.get(column, -1)):
-                    self._risks[variable] += risk
+                    self._scores[variable] += score
             return
-        self._risks += [risk for risk, _ in leaves]
-        self._add_row(range(first_leaf, len(self._risks)), [], 1, 1)
-        # All leaves that need a step from one set share that set, which tightens the relaxation.
+        self._scores += [score for score, _ in leaves]
+        self._add_row(range(first_leaf, len(self._scores)), [], 1, 1)
+        # One constraint covers all the leaves that need a step from the same set. That gives a
+        # tighter linear relaxation than a constraint for each leaf would.
         for column, needs in by_column.items():
             for steps in needs:
                 within = [
@@ -130,62 +136,65 @@ class Milp:
                 self._add_row(within, self._variables(column, steps), -math.inf, 0)
 
     def exclude(self, point: Floats) -> None:
-        """Rule out one plan, which HiGHS's tolerances or the free indirect features let through."""
+        """Rule out one plan, which HiGHS's tolerances or the free followers let through."""
         chosen = [
             first + int(column.values.searchsorted(value))
             for first, column, value in zip(self._first, self._columns, point, strict=False)
         ]
         self._add_row(chosen, [], 0, len(chosen) - 1)
 
-    def safest(self, deadline: float) -> Outcome:
+    def lowest_score(self, deadline: float) -> MilpResult:
         return self._solve(None, self._feasible.allowance, deadline)
 
-    def cheapest(self, target: float, known_cost: float, deadline: float) -> Outcome:
+    def lowest_cost(self, target: float, known_cost: float, deadline: float) -> MilpResult:
         """`known_cost` is that of a plan which reaches the target."""
         return self._solve(target, min(known_cost * (1 + 1e-6), self._feasible.allowance), deadline)
 
-    def _solve(self, target: float | None, allowance: float, deadline: float) -> Outcome:
-        risks, binaries = np.array(self._risks) * _SCALE, self._first[-1]
-        costs = np.zeros(len(risks))
+    def _solve(self, target: float | None, allowance: float, deadline: float) -> MilpResult:
+        scores, binaries = np.array(self._scores) * _SCALE, self._first[-1]
+        costs = np.zeros(len(scores))
         costs[:binaries] = np.concatenate([column.costs for column in self._columns])
-        # Neither a step that is out of reach nor an ample budget may drown the other costs.
+        # Steps that are out of reach are shut, and costs are rescaled, so that neither a huge cost
+        # nor a huge budget pushes the other costs below the tolerances.
         is_open = costs <= allowance
         costs *= is_open
         cost_unit = min(allowance, costs.sum()) / _SCALE or 1.0
         costs /= cost_unit
         rows, variables, factors = zip(*self._entries, strict=True)
-        matrix = coo_array((factors, (rows, variables)), shape=(len(self._limits), len(risks)))
+        matrix = coo_array((factors, (rows, variables)), shape=(len(self._limits), len(scores)))
         constraints = [
             LinearConstraint(matrix, *np.array(self._limits).T),
             LinearConstraint(costs, ub=min(allowance / cost_unit, 2 * costs.sum())),
         ]
         if target is not None:
-            constraints.append(LinearConstraint(risks, ub=(target - self._constant) * _SCALE))
+            constraints.append(LinearConstraint(scores, ub=(target - self._constant) * _SCALE))
         if (seconds := deadline - time.monotonic()) <= 0:
-            return Outcome(None, -math.inf, finished=False)
+            return MilpResult(None, -math.inf, finished=False)
         result = milp(
-            risks if target is None else costs,
+            scores if target is None else costs,
             constraints=constraints,
-            integrality=np.arange(len(risks)) < binaries,
+            integrality=np.arange(len(scores)) < binaries,
             bounds=Bounds(0, 1.0 * is_open),
             options={"time_limit": seconds, "mip_rel_gap": 0},
         )
         if result.x is None:
             is_infeasible = result.status == _INFEASIBLE
-            return Outcome(None, math.inf if is_infeasible else -math.inf, is_infeasible)
+            return MilpResult(None, math.inf if is_infeasible else -math.inf, is_infeasible)
         point = [
             column.values[result.x[first:end].argmax()]
             for first, end, column in zip(self._first, self._first[1:], self._columns, strict=False)
         ]
         dual = result.mip_dual_bound
         bound = dual / _SCALE + self._constant if target is None else dual * cost_unit
-        return Outcome(np.array(point[: self._feasible.size]), bound, result.success)
+        return MilpResult(np.array(point[: self._feasible.size]), bound, result.success)
 
     def _variables(self, column: int, steps: int) -> list[int]:
+        """The binary variables of a bit set of one column's steps."""
         first, end = self._first[column : column + 2]
         return [variable for variable in range(first, end) if steps >> (variable - first) & 1]
 
     def _add_row(self, plus: Iterable[int], minus: Iterable[int], low: float, high: float) -> None:
+        """Constrain the sum of the variables `plus`, less that of `minus`."""
         row = len(self._limits)
         self._entries += [(row, variable, 1.0) for variable in plus]
         self._entries += [(row, variable, -1.0) for variable in minus]

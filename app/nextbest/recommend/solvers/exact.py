@@ -1,7 +1,7 @@
 """The proved optimum over the grid of steps, or the best plan and a lower bound when time runs out.
 
-A forest becomes a mixed-integer programme. Indirect features enter it as free variables within sure
-limits, which can only lower its optimum; so with them, the proof is mostly by trying every plan.
+Trees become a mixed-integer programme. Followers enter it as free variables between sure bounds,
+which can only lower its optimum. So where they matter, the proof is mostly by trying every plan.
 """
 
 import time
@@ -9,15 +9,14 @@ import time
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.recommend.options import SolverOptions
+from nextbest.recommend.feasible import LeverMoves
 from nextbest.recommend.problem import Problem, Solution
-from nextbest.recommend.search.directions import Directions
-from nextbest.recommend.search.enclosure import enclose
+from nextbest.recommend.request import SolverOptions
 from nextbest.recommend.search.enumeration import Enumeration, scored
 from nextbest.recommend.search.milp import Milp, columns_of, reachable_leaves
-from nextbest.recommend.search.surrogate import cut_for
+from nextbest.recommend.search.surrogate import reduce_for
 from nextbest.recommend.solvers.auto import Search
-from nextbest.risk.trees import LEAF, Forest
+from nextbest.risk.trees import LEAF, TreeEnsemble
 
 _PROOF_TOLERANCE = 1e-9
 _MOST_ENUMERATED = 20_000_000
@@ -28,17 +27,17 @@ _RESTARTS = 20
 
 def solve(problem: Problem, _: SolverOptions) -> Solution:
     deadline = time.monotonic() + problem.time_limit
-    outlook, search = problem.objective.outlook, Search(problem)
+    search = Search(problem)
     found = search.solve(problem, problem.feasible.start, search.enumeration_limit)
     if found.optimal:
         return found
-    best, model = found.point, outlook.predictor.risk_model
+    best, ensemble = found.point, problem.objective.risk_model.trees
     relaxation = None
-    if isinstance(model, Forest) and model.is_additive:
-        relaxation = _Relaxation(problem, model)
+    if ensemble and ensemble.has_exact_score:
+        relaxation = _Relaxation(problem, ensemble)
 
     # The count of evaluations is rough, so a grid of up to twice as many gets its chance.
-    affordable = min(outlook.evaluations_in(2 * problem.time_limit), _MOST_ENUMERATED)
+    affordable = min(problem.objective.evaluations_in(2 * problem.time_limit), _MOST_ENUMERATED)
     is_tight = relaxation is not None and relaxation.is_tight and relaxation.is_small
     if not is_tight and (enumeration := search.enumeration(problem, affordable)):
         best, is_proved = _enumerate(problem, enumeration, best, deadline)
@@ -48,16 +47,17 @@ def solve(problem: Problem, _: SolverOptions) -> Solution:
                 best = search.improve(problem, best)
         best, is_proved = relaxation.close_gap(best, deadline) if relaxation else (best, False)
 
-    best = search.tidy(problem, best)
+    best = search.prune(problem, best)
     if is_proved:
         return Solution.proved(problem, best)
     bound = relaxation.bound(best) if relaxation else 0.0
-    return Solution(best, lower_bound=float(np.clip(bound, 0, problem.score(best))), timed_out=True)
+    return Solution(best, lower_bound=float(np.clip(bound, 0, problem.value(best))), timed_out=True)
 
 
 def _enumerate(
     problem: Problem, enumeration: Enumeration, best: Floats, deadline: float
 ) -> tuple[Floats, bool]:
+    """The best plan, and whether every plan was tried in time."""
     for points, risks in scored(problem, enumeration):
         best = problem.best_of(np.array([best, problem.best_of(points, risks)]))
         if time.monotonic() > deadline:
@@ -66,63 +66,62 @@ def _enumerate(
 
 
 class _Relaxation:
-    """The problem with the indirect features set free within their sure limits."""
+    """The problem with the followers set free between their sure bounds."""
 
-    def __init__(self, problem: Problem, forest: Forest) -> None:
-        self._problem, self._model, outlook = problem, forest, problem.objective.outlook
-        fall = rise = np.zeros(0)
-        if neighbourhood := outlook.neighbourhood:
-            fall, rise = enclose(neighbourhood, Directions.of(problem.feasible))
-        self._forest, self._columns = cut_for(problem, forest, fall, rise, outlook.unchanged)
+    def __init__(self, problem: Problem, ensemble: TreeEnsemble) -> None:
+        self._problem, self._ensemble, effects = problem, ensemble, problem.objective.effects
+        bounds = effects.bounds(LeverMoves(problem.feasible))
+        self._trees, self._columns = reduce_for(problem, ensemble, bounds, effects.unchanged)
         self.is_tight = len(self._columns) == problem.feasible.size
-        """Whether no indirect feature can matter, so that nothing was relaxed."""
-        nodes = self._forest.nodes
+        """Whether no follower can matter, so that nothing was relaxed."""
+        nodes = self._trees.nodes
         self.is_small = len(nodes) <= _MOST_NODES
         leaves = np.where(nodes["column"] == LEAF, nodes["threshold"], np.inf)
-        lowest = np.minimum.reduceat(leaves, self._forest.roots).sum() if len(nodes) else 0.0
-        self._risk_bound, self._cost_bound = forest.to_risk(self._forest.constant + lowest), 0.0
+        lowest = np.minimum.reduceat(leaves, self._trees.roots).sum() if len(nodes) else 0.0
+        self._risk_bound, self._cost_bound = ensemble.to_risk(self._trees.constant + lowest), 0.0
 
     def bound(self, best: Floats) -> float:
+        """A lower bound on the `Problem.value` of any plan that could beat `best`."""
         return float(self._cost_bound if self._problem.reaches_target(best) else self._risk_bound)
 
     def close_gap(self, best: Floats, deadline: float) -> tuple[Floats, bool]:
-        """Improve the plan and the bound until they meet."""
-        problem, programme = self._problem, self._programme(deadline)
+        """Improve the plan and the bound. Returns the plan, and whether the two have met."""
+        problem, milp = self._problem, self._milp(deadline)
         for _ in range(_MOST_EXCLUSIONS):
-            if programme is None or self._is_closed(best):
+            if milp is None or self._is_closed(best):
                 break
             for_cost = problem.reaches_target(best)
             if for_cost:
-                target = self._model.to_score(problem.target)
-                outcome = programme.cheapest(target, problem.score(best), deadline)
+                target = self._ensemble.to_score(problem.target)
+                result = milp.lowest_cost(target, problem.value(best), deadline)
             else:
-                outcome = programme.safest(deadline)
-            if outcome.point is not None and problem.feasible.holds(outcome.point[None])[0]:
-                best = problem.best_of(np.array([best, outcome.point]))
+                result = milp.lowest_score(deadline)
+            if result.point is not None:
+                best = problem.best_of(np.array([best, result.point]))
             # An excluded plan is no better than `best`, so the bound holds up to that.
             if for_cost:
-                self._cost_bound = max(self._cost_bound, outcome.bound)
+                self._cost_bound = max(self._cost_bound, result.bound)
             else:
-                self._risk_bound = max(self._risk_bound, self._model.to_risk(outcome.bound))
-            has_new_aim = problem.reaches_target(best) != for_cost
-            if not (outcome.finished and (self.is_tight or has_new_aim)) or outcome.point is None:
+                self._risk_bound = max(self._risk_bound, self._ensemble.to_risk(result.bound))
+            has_new_goal = problem.reaches_target(best) != for_cost
+            if not (result.finished and (self.is_tight or has_new_goal)) or result.point is None:
                 break
-            programme.exclude(outcome.point)
+            milp.exclude(result.point)
         return best, self._is_closed(best)
 
     def _is_closed(self, best: Floats) -> bool:
-        score = self._problem.score(best)
-        unit = score if self._problem.reaches_target(best) else 1  # Costs come in any size.
-        return self.bound(best) >= score - _PROOF_TOLERANCE * unit
+        value = self._problem.value(best)
+        unit = value if self._problem.reaches_target(best) else 1  # Costs come in any size.
+        return self.bound(best) >= value - _PROOF_TOLERANCE * unit
 
-    def _programme(self, deadline: float) -> Milp | None:
+    def _milp(self, deadline: float) -> Milp | None:
         if not self.is_small:
             return None
         feasible = self._problem.feasible
-        columns = columns_of(self._forest, feasible, len(self._columns))
-        programme = Milp(columns, feasible, self._forest.constant)
-        for leaves in reachable_leaves(self._forest, columns, feasible):
-            programme.add_tree(leaves)
+        columns = columns_of(self._trees, feasible, len(self._columns))
+        milp = Milp(columns, feasible, self._trees.constant)
+        for leaves in reachable_leaves(self._trees, columns, feasible):
+            milp.add_tree(leaves)
             if time.monotonic() > deadline:
                 return None
-        return programme
+        return milp

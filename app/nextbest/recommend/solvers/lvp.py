@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.recommend.options import SolverOptions
 from nextbest.recommend.problem import Problem, Solution
+from nextbest.recommend.request import SolverOptions
 
 
 def best_improvement(problem: Problem, _: SolverOptions) -> Solution:
@@ -18,18 +18,21 @@ def first_improvement(problem: Problem, _: SolverOptions) -> Solution:
 
 
 def _push_levers(problem: Problem, choose: Callable[[Floats, float], int]) -> Solution:
+    """`choose` picks one of the candidates, given their risks and the current risk."""
     feasible = problem.feasible
     point = feasible.start
     for _ in range(feasible.max_changes):
         left = feasible.allowance - feasible.cost(point)
-        candidates = [
+        pushed = [
             np.where(np.arange(feasible.size) == lever, value, point)
             for lever in problem.rng.permutation(np.flatnonzero(point == feasible.start))
             for value in feasible.extremes(lever, max(left, 0.0))
         ]
-        if not candidates:
+        candidates = np.reshape(pushed, (-1, feasible.size))
+        candidates = candidates[feasible.holds(candidates)]
+        if not len(candidates):
             break
-        risks, current = problem.objective(np.array(candidates)), problem.objective.at(point)
+        risks, current = problem.objective(candidates), problem.objective.at(point)
         if risks.min() >= current:
             break
         point = candidates[choose(risks, current)]

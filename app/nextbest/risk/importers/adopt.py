@@ -45,14 +45,14 @@ def read_estimator(path: Path) -> Any:
         ) from None
 
 
-def adopt(estimator: Any, data: Dataset, progress: Callable[[str], None]) -> RiskModel:
+def adopt(estimator: Any, data: Dataset, avoid: int, progress: Callable[[str], None]) -> RiskModel:
     """The estimator as a risk model: flat trees if it compiles, and else a wrapper around it."""
     if not (hasattr(estimator, "predict_proba") and hasattr(estimator, "classes_")):
         raise refusal("must be a fitted classifier, with predict_proba and classes_")
     if getattr(estimator, "n_outputs_", 1) != 1:
         raise refusal("predicts several targets at once; fit it on the spec's target alone")
     rows = data.imputed_rows()[:_CHECKED_ROWS]
-    batched = _batched_estimator(estimator, data, rows)
+    batched = _batched_estimator(estimator, data, avoid, rows)
     if not data.float32_columns and _depends_on_precision(batched, rows):
         progress(
             "The estimator answers differently for float32 and float64, and is given float64. If "
@@ -68,7 +68,7 @@ def adopt(estimator: Any, data: Dataset, progress: Callable[[str], None]) -> Ris
     return forest
 
 
-def _batched_estimator(estimator: Any, data: Dataset, rows: Floats) -> BatchedEstimator:
+def _batched_estimator(estimator: Any, data: Dataset, avoid: int, rows: Floats) -> BatchedEstimator:
     """Wrap the estimator so that it takes rows in array form, and try it on `rows`.
 
     Values are first passed as the table spells them. If the estimator fails on those, they are
@@ -90,7 +90,7 @@ def _batched_estimator(estimator: Any, data: Dataset, rows: Floats) -> BatchedEs
             spellings = spellings_for(feature, known, written.get(feature.name, {}))
             dtype = "float32" if feature.name in data.float32_columns else "float64"
             arguments.append(Argument(name, column, spellings, feature.levels, categories, dtype))
-        batched = BatchedEstimator(estimator, arguments, by_name, class_order)
+        batched = BatchedEstimator(estimator, arguments, by_name, class_order, avoid)
         try:
             batched.probabilities(rows)
         except RequestError as error:

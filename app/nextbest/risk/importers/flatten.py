@@ -15,7 +15,7 @@ import numpy as np
 from nextbest.arrays import Bools, Floats, Ints, Records
 from nextbest.errors import quoted
 from nextbest.risk.importers.source_trees import NotCompilableError, SourceTrees
-from nextbest.risk.trees import LEAF, NO_SUBSET, NODE, BoostedTrees, Forest
+from nextbest.risk.trees import LEAF, NO_SUBSET, NODE, BoostedTrees, Forest, TreeEnsemble
 from nextbest.spec.schema import Schema
 
 CONSTANT = -1
@@ -48,7 +48,9 @@ class Encoding(Protocol):
         """
 
 
-def flatten(source: SourceTrees, encoding: Encoding, classes: Ints, class_count: int) -> Forest:
+def flatten(
+    source: SourceTrees, encoding: Encoding, classes: Ints, class_count: int, avoid: int
+) -> TreeEnsemble:
     """The trees as a risk model over the schema's columns.
 
     `classes` holds, for each class that the trees know, its position among the model's
@@ -56,19 +58,23 @@ def flatten(source: SourceTrees, encoding: Encoding, classes: Ints, class_count:
     """
     schema, rewriter = encoding.schema, _SplitRewriter(source, encoding)
     rewriter.rewrite()
-    roots, nodes, members = rewriter.roots, rewriter.nodes, np.array(rewriter.members, np.bool_)
+    roots, nodes, left_categories = (
+        rewriter.roots,
+        rewriter.nodes,
+        np.array(rewriter.left_categories, np.bool_),
+    )
     values = np.concatenate([tree.values for tree in source.trees])
     if rewriter.multiway:
         roots, nodes, origins = _expand_multiway(roots, nodes, rewriter.multiway, schema.bounds)
         values = values[origins]
 
-    part = {"roots": roots, "nodes": nodes, "members": members}
+    part = {"roots": roots, "nodes": nodes, "left_categories": left_categories}
     if source.tree_class is None:
-        shares = np.zeros((len(nodes), class_count))
-        shares[:, classes] = values
-        return Forest.from_part(part | {"shares": shares}, schema, class_count)
-    part |= {"shares": values, "tree_class": classes[list(source.tree_class)]}
-    return BoostedTrees.from_part(part, schema, class_count)
+        node_values = np.zeros((len(nodes), class_count))
+        node_values[:, classes] = values
+        return Forest.from_part(part | {"node_values": node_values}, schema, class_count, avoid)
+    part |= {"node_values": values, "tree_class": classes[list(source.tree_class)]}
+    return BoostedTrees.from_part(part, schema, class_count, avoid)
 
 
 class _SplitRewriter:
@@ -82,7 +88,7 @@ class _SplitRewriter:
         trees, sizes = source.trees, [len(tree.left) for tree in source.trees]
         self.roots = np.cumsum([0, *sizes[:-1]], dtype=np.int64)
         self.nodes = np.zeros(sum(sizes), NODE)
-        self.members: list[bool] = []
+        self.left_categories: list[bool] = []
         self.multiway: dict[int, list[float]] = {}
         """The breakpoints of each split that changes sides more than once along its feature.
 
@@ -149,8 +155,10 @@ class _SplitRewriter:
         _, firsts, group = np.unique(keys, return_index=True, return_inverse=True)
         goes_left = self._goes_left(at[firsts], encoded)
         subsets, subset_of_group = np.unique(goes_left, axis=0, return_inverse=True)
-        self.nodes["subset"][at] = len(self.members) + subset_of_group.ravel()[group] * len(encoded)
-        self.members += subsets.ravel().tolist()
+        self.nodes["subset"][at] = len(self.left_categories) + subset_of_group.ravel()[group] * len(
+            encoded
+        )
+        self.left_categories += subsets.ravel().tolist()
 
     def _set_breakpoints(self, at: Ints, borders: Floats, goes_left: Bools) -> None:
         """Splits on a feature whose range is cut into intervals, each closed at its top.

@@ -15,7 +15,7 @@ from nextbest.risk.importers.categories import encoded_columns
 from nextbest.risk.importers.flatten import flatten
 from nextbest.risk.importers.source_trees import NotCompilableError, SourceTrees, type_name
 from nextbest.risk.importers.tracing import TracedEncoding, discrete_values
-from nextbest.risk.trees import LEAF, NO_SUBSET, Forest
+from nextbest.risk.trees import LEAF, NO_SUBSET, TreeEnsemble
 from nextbest.spec.schema import Schema
 
 _FALLBACK_RANGE = 1000  # In multiples of the size of a feature's largest training value.
@@ -35,7 +35,7 @@ _READERS: dict[str, Callable[[Any, Any], SourceTrees]] = {
 }
 
 
-def translate(batched: BatchedEstimator, schema: Schema, rows: Floats) -> Forest:
+def translate(batched: BatchedEstimator, schema: Schema, rows: Floats) -> TreeEnsemble:
     """The estimator as flat trees, or NotCompilableError with the reason.
 
     The result must agree with the estimator on `rows`, of shape (rows, features), and on copies of
@@ -65,7 +65,7 @@ def _trace_and_flatten(
     batched: BatchedEstimator,
     schema: Schema,
     markers: list[float],
-) -> Forest:
+) -> TreeEnsemble:
     """Trace over all values that the spec allows or, if a step fails there, a narrower range."""
     encoded = encoded_columns(batched.estimator, [argument.name for argument in batched.arguments])
     special = _special_values(batched, schema, markers, encoded)
@@ -75,7 +75,7 @@ def _trace_and_flatten(
     for bounds in (schema.bounds, fallback):
         with suppress(ValueError):
             encoding = TracedEncoding(transform, schema, special, bounds)
-            return flatten(source, encoding, classes, len(classes))
+            return flatten(source, encoding, classes, len(classes), batched.avoid)
     numbers = [f.name for f in schema if f.is_numeric and f.name in encoded]
     remedy = f"give {listed(numbers)} the type category" if numbers else "set min and max"
     raise NotCompilableError(f"a step refuses some values that the spec allows; {remedy}")
@@ -95,7 +95,7 @@ def _special_values(
     return special
 
 
-def _check(forest: Forest, batched: BatchedEstimator, rows: Floats, tolerance: float) -> None:
+def _check(forest: TreeEnsemble, batched: BatchedEstimator, rows: Floats, tolerance: float) -> None:
     try:
         difference = np.abs(forest.probabilities(rows) - batched.probabilities(rows)).max()
     except RequestError:
@@ -104,7 +104,7 @@ def _check(forest: Forest, batched: BatchedEstimator, rows: Floats, tolerance: f
         raise NotCompilableError(f"its compiled form is off by as much as {difference:.1g}")
 
 
-def _rows_on_thresholds(forest: Forest, schema: Schema, rows: Floats) -> Floats:
+def _rows_on_thresholds(forest: TreeEnsemble, schema: Schema, rows: Floats) -> Floats:
     """Rows (found, features) that a slightly misplaced threshold would send the wrong way.
 
     Random `rows` are followed down random trees. At each split, the row is copied with the nearest
@@ -126,6 +126,6 @@ def _rows_on_thresholds(forest: Forest, schema: Schema, rows: Floats) -> Floats:
                     found.append(np.where(np.arange(len(row)) == column, value, row))
             goes_left = row[column] <= threshold
             if node["subset"] != NO_SUBSET:
-                goes_left = forest.members[node["subset"] + int(row[column])]
+                goes_left = forest.left_categories[node["subset"] + int(row[column])]
             node = forest.nodes[node["left" if goes_left else "right"]]
     return np.array(found).reshape(-1, len(schema))

@@ -1,8 +1,18 @@
-"""What /recommend answers."""
+"""What /predict and the /recommend routes answer."""
 
 from pydantic import BaseModel, Field
 
+from nextbest.errors import Fault
 from nextbest.messages import Notice, Reply, Value
+
+
+class Prediction(Reply):
+    outcome: str
+    interpretation: str
+    risk: float
+    probabilities: dict[str, float]
+    imputed: dict[str, Value]
+    warnings: list[Notice]
 
 
 class Change(BaseModel):
@@ -53,3 +63,13 @@ class Plan(Reply):
 
 class Frontier(Reply):
     plans: list[Plan] = Field(description="One for each budget, in the order asked.")
+
+
+class BatchResult(BaseModel):
+    identifiers: dict[str, Value | None]
+    plan: Plan | None = Field(description="Null if there are `errors`.")
+    errors: list[Fault]
+
+
+class Batch(Reply):
+    results: list[BatchResult] = Field(description="One for each instance, in the same order.")

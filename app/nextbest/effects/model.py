@@ -1,0 +1,138 @@
+"""The interface of an effect model. Nothing outside this package knows which kind it has.
+
+The features that an effect model moves are called followers: they follow the direct features.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from nextbest.arrays import Bools, Floats, Ints, Part
+from nextbest.spec.schema import Schema
+
+IndirectMode = Literal["anchored", "replace"]
+"""A follower becomes its measured value plus the expected change, or the expectation itself."""
+
+
+class Moves(Protocol):
+    """What plans can do, as a list of moves that each take one direct feature as far as it goes."""
+
+    @property
+    def column(self) -> Ints: ...
+
+    @property
+    def start(self) -> Floats: ...
+
+    @property
+    def end(self) -> Floats: ...
+
+    @property
+    def is_jump(self) -> Bools:
+        """Whether the move goes to a listed value, so that no plan can go part of the way."""
+
+    def reach(self, pushes: Floats) -> Floats:
+        """An upper bound on how much any feasible plan adds to each of several quantities.
+
+        `pushes` is (moves, quantities): what each whole move adds. Going part of the way must add
+        at most that part.
+        """
+
+
+class Approximation(NamedTuple):
+    """The followers as a sum of one shift for each move, which is what a search can work with."""
+
+    low: Floats
+    high: Floats
+    """The range of each follower that the search should expect. It need not be sure."""
+    shifts: Callable[[Ints, Floats], Floats]
+    """From some moves and a value along each, to what that adds: (values, followers)."""
+
+
+class PersonEffects(ABC):
+    """One person's whole row, as a function of their direct features."""
+
+    followers: Ints
+    """The columns that may move without being changed. If there are none, nothing else moves."""
+    unchanged: Floats
+    """The row if nothing is changed. It is the person's own, except in `replace` mode."""
+    microseconds = 0.0
+    """A fixed estimate of what one row costs, by which a search decides how many to afford."""
+
+    def rows(self, columns: Ints, points: Floats) -> Floats:
+        """From the values of some direct features, (points, columns), to (points, features)."""
+        rows = np.empty((len(points), len(self.unchanged)))
+        rows[:] = self.unchanged
+        rows[:, columns] = points
+        self._follow(rows)
+        return rows
+
+    @abstractmethod
+    def _follow(self, rows: Floats) -> None:
+        """Fill in the followers of rows whose direct features are already set."""
+
+    @abstractmethod
+    def bounds(self, moves: Moves) -> tuple[Floats, Floats]:
+        """A low and a high value for each follower that no feasible plan can pass."""
+
+    @abstractmethod
+    def approximate(self, moves: Moves) -> Approximation: ...
+
+
+class EffectModel(ABC):
+    part_name: ClassVar[str]
+    """The name of the stored part that holds this kind."""
+    output_columns: Ints
+    """The columns that it predicts."""
+
+    @abstractmethod
+    def expected(self, rows: Floats) -> Floats:
+        """From (rows, features) to the expected value of each output, (rows, outputs)."""
+
+    @abstractmethod
+    def for_person(self, row: Floats, mode: IndirectMode) -> PersonEffects: ...
+
+    @abstractmethod
+    def to_part(self) -> Part: ...
+
+    @classmethod
+    @abstractmethod
+    def from_part(cls, part: Part, schema: Schema) -> Self:
+        """Raises ValueError if the part does not fit the features."""
+
+
+class NoEffects(EffectModel):
+    """For a model without indirect features."""
+
+    part_name = "no_effects"
+    output_columns = np.zeros(0, np.int64)
+
+    def expected(self, rows: Floats) -> Floats:
+        return rows[:, :0]
+
+    def for_person(self, row: Floats, mode: IndirectMode) -> PersonEffects:
+        return _NothingFollows(row)
+
+    def to_part(self) -> Part:
+        return {}
+
+    @classmethod
+    def from_part(cls, part: Part, schema: Schema) -> Self:
+        return cls()
+
+
+class _NothingFollows(PersonEffects):
+    followers = NoEffects.output_columns
+
+    def __init__(self, row: Floats) -> None:
+        self.unchanged = row
+
+    def _follow(self, rows: Floats) -> None:
+        pass
+
+    def bounds(self, moves: Moves) -> tuple[Floats, Floats]:
+        return np.zeros(0), np.zeros(0)
+
+    def approximate(self, moves: Moves) -> Approximation:
+        return Approximation(*self.bounds(moves), lambda _, values: np.zeros((len(values), 0)))

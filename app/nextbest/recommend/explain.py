@@ -1,0 +1,142 @@
+"""A solver's point in the user's terms: the changes, their effects, and the warnings."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nextbest.arrays import Floats
+from nextbest.messages import Notice
+from nextbest.recommend.feasible import FeasibleSet
+from nextbest.recommend.predictor import Predictor
+from nextbest.recommend.problem import Problem
+from nextbest.recommend.replies import Change, CrossCheckedDrop
+from nextbest.spec.schema import Person, Schema
+
+SHORT_OF_TARGET = Notice(
+    code="target_not_reached",
+    message="No plan was found that reaches the target within the budget; this is the best found.",
+)
+TIME_LIMIT = Notice(
+    code="time_limit",
+    message="There is no proof: the time limit ran out, or the problem is too large for one. "
+    "A better plan may exist, down to lower_bound.",
+)
+_DROP_UNCERTAIN = Notice(
+    code="drop_uncertain",
+    message="The interval of the cross-checked drop includes zero or less: an independent model "
+    "may see no benefit in this plan.",
+)
+_UNUSUAL_PLAN = Notice(
+    code="unusual_plan",
+    message="The plan leads far outside the training data, where the model has little evidence.",
+)
+
+
+def plan_fields(
+    schema: Schema, person: Person, problem: Problem, point: Floats, budget: float
+) -> dict[str, Any]:
+    """The fields of a Plan that follow from its point alone."""
+    feasible, objective = problem.feasible, problem.objective
+    changed = np.flatnonzero(point != feasible.start)
+    costs = feasible.costs(point[None])[0]
+    figures = (
+        feasible.start[changed],
+        point[changed],
+        costs[changed],
+        _contributions(problem, point),
+    )
+    changes = [
+        Change(
+            feature=schema[column].name,
+            before=schema[column].decode(before),
+            after=schema[column].decode(after),
+            cost=cost,
+            contribution=contribution,
+        )
+        for column, (before, after, cost, contribution) in zip(
+            feasible.columns[changed].tolist(), np.array(figures).T.tolist(), strict=True
+        )
+    ]
+    row = objective.row_at(point)
+    moved = np.flatnonzero(row != person.row).tolist()
+    effects = [
+        {"feature": schema[column].name, "before": before, "after": after}
+        for column, before, after in zip(
+            moved, person.row[moved].tolist(), row[moved].tolist(), strict=True
+        )
+        if schema[column].role == "indirect"
+    ]
+    after = {c.feature: c.after for c in changes} | {e["feature"]: e["after"] for e in effects}
+    # An estimator's last digits may depend on its batch, so score the row alone, as in /predict.
+    risk_after = objective.risk_model.risk(row[None])[0] if changes else objective.at(point)
+    return {
+        "budget": budget,
+        "cost": min(costs.sum(), budget),
+        "risk_before": objective.at(feasible.start),
+        "risk_after": risk_after,
+        "changes": changes,
+        "effects": effects,
+        "instance_after": person.values | after,
+    }
+
+
+def _contributions(problem: Problem, point: Floats) -> Floats:
+    """For each changed lever, its share of the drop, by how much would be lost without it."""
+    start, objective = problem.feasible.start, problem.objective
+    without = np.where(np.eye(len(point), dtype=bool)[point != start], start, point)
+    losses = np.maximum(objective(without) - objective.at(point), 0)
+    if not losses.any():  # Each change can stand in for the others.
+        losses += 1
+    return (objective.at(start) - objective.at(point)) * losses / max(losses.sum(), 1e-300)
+
+
+def about_changes(
+    predictor: Predictor, before: Floats, after: Floats, checked: CrossCheckedDrop | None
+) -> list[Notice]:
+    """The warnings that the plan causes, given the whole row before and after it."""
+    direct = [
+        c for c in np.flatnonzero(before != after).tolist() if predictor.schema[c].role == "direct"
+    ]
+    moved = {column: after[column] for column in direct}
+    already = {w.feature for w in predictor.schema.range_warnings({c: before[c] for c in moved})}
+    warnings = [
+        Notice(
+            code="plan_outside_training_range",
+            feature=warning.feature,
+            message=f"After the plan: {warning.message}",
+        )
+        for warning in predictor.schema.range_warnings(moved)
+        if warning.feature not in already
+    ]
+    if predictor.is_unusual(after) and not predictor.is_unusual(before):
+        warnings.append(_UNUSUAL_PLAN)
+    if checked and checked.low <= 0:
+        warnings.append(_DROP_UNCERTAIN)
+    return warnings
+
+
+def about_imputation(schema: Schema, person: Person) -> list[Notice]:
+    features = (schema[schema.columns[name]] for name in person.imputed)
+    return [
+        Notice(
+            code="imputed_not_advised",
+            feature=feature.name,
+            message=f"{feature.label}: the value was imputed, so the plan gives no advice on it.",
+        )
+        for feature in features
+        if feature.role == "direct"
+    ]
+
+
+def why_no_changes(problem: Problem, feasible_at: Callable[[float, int], FeasibleSet]) -> Notice:
+    """`feasible_at` gives the request's feasible set for another budget and cost exponent."""
+    feasible = problem.feasible
+    if problem.reaches_target(feasible.start):
+        return Notice(code="target_already_met", message="The risk is already within the target.")
+    if feasible_at(feasible.allowance, feasible.power).size:
+        return Notice(code="no_gain", message="No change was found that lowers the predicted risk.")
+    if feasible_at(1e300, 1).size:
+        return Notice(code="budget_too_small", message="The budget does not pay for a single step.")
+    message = "The locks, the limits and max_changes leave no feature free to move."
+    return Notice(code="nothing_can_change", message=message)

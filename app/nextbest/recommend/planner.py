@@ -1,0 +1,174 @@
+"""Making plans for one person: a single plan, its alternatives, or a frontier over budgets."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nextbest.arrays import Floats, Records
+from nextbest.effects.model import PersonEffects
+from nextbest.recommend import explain
+from nextbest.recommend.cross_check import CrossCheck
+from nextbest.recommend.feasible import FeasibleSet
+from nextbest.recommend.predictor import Predictor
+from nextbest.recommend.problem import NEGLIGIBLE, Objective, Problem, Solution, Solver
+from nextbest.recommend.replies import Plan
+from nextbest.recommend.request import PlanSettings, SolverOptions
+from nextbest.recommend.solvers import SOLVERS
+from nextbest.spec.schema import Person
+
+
+@dataclass(frozen=True)
+class Planner:
+    """A request that has passed its checks, with every default filled in."""
+
+    request: PlanSettings
+    predictor: Predictor
+    person: Person
+    effects: PersonEffects
+    levers: Records
+    levels: Floats
+    power: int
+    max_changes: int | None
+    solver: Solver
+    options: SolverOptions
+    cross_check: CrossCheck | None
+    deadline: float
+
+    def problem(self, budget: float, share_of_time: float = 1.0) -> Problem:
+        feasible = self._feasible(budget, self.power)
+        return Problem(
+            feasible,
+            Objective(self.predictor.risk_model, self.effects, feasible.columns),
+            np.random.default_rng(self.request.seed),
+            target=-math.inf if self.request.target_risk is None else self.request.target_risk,
+            time_limit=max(self.deadline - time.monotonic(), 0) * share_of_time,
+        )
+
+    def plan(self, budget: float, share_of_time: float = 1.0) -> Plan:
+        problem = self.problem(budget, share_of_time)
+        solution = self._without_search(problem) or self.solver.solve(problem, self.options)
+        return self._to_plan(problem, solution, budget)
+
+    def frontier(self, budgets: list[float]) -> list[Plan]:
+        """A plan for each of `budgets`, which must rise. No plan is worse than the one before."""
+        widest = self.problem(budgets[-1])
+        if self.solver.solve_budgets and len(budgets) > 1 and not self._without_search(widest):
+            solutions = self.solver.solve_budgets(widest, budgets)
+            found = [
+                self._to_plan(widest.with_budget(budget), solution, budget)
+                for budget, solution in zip(budgets, solutions, strict=True)
+            ]
+        else:
+            found = [self.plan(b, 1 / (len(budgets) - i)) for i, b in enumerate(budgets)]
+        found = [self.with_alternatives(plan) for plan in found]
+
+        cheapest = min((p for p in found if p.target_reached), key=lambda p: p.cost, default=None)
+        plans: list[Plan] = []
+        for plan in found:
+            if cheapest and cheapest is not plan and cheapest.cost <= plan.budget:
+                plan = _in_place_of(plan, cheapest)
+            if plans and plan.risk_after > plans[-1].risk_after:
+                plan = _in_place_of(plan, plans[-1])
+            plans.append(plan)
+        return plans
+
+    def with_alternatives(self, plan: Plan) -> Plan:
+        """Each alternative does without the leading change of every plan before it."""
+        plans, planner = [plan], self
+        if self.request.solver == "exact":  # The time limit is for the plan itself.
+            planner = replace(self, solver=SOLVERS["auto"])
+        while len(plans) <= self.request.max_alternatives and plans[-1].changes:
+            leading = max(plans[-1].changes, key=lambda change: change.contribution)
+            column = self.predictor.schema.columns[leading.feature]
+            planner = replace(planner, levers=planner.levers[planner.levers["column"] != column])
+            plans.append(planner.plan(plan.budget))
+        return _ranked(plan, [other for other in plans[1:] if other.changes])
+
+    def _feasible(self, budget: float, power: int) -> FeasibleSet:
+        return FeasibleSet.within(self.levers, self.levels, budget, power, self.max_changes)
+
+    def _without_search(self, problem: Problem) -> Solution | None:
+        """The solution, if nothing can move or the target is already met."""
+        start = problem.feasible.start
+        if problem.feasible.size and not problem.reaches_target(start):
+            return None
+        return Solution(start) if self.solver.is_the_papers else Solution.proved(problem, start)
+
+    def _to_plan(self, problem: Problem, solution: Solution, budget: float) -> Plan:
+        """Every solution becomes a plan here, so this is where the feasible set checks it."""
+        feasible, objective, point = problem.feasible, problem.objective, solution.point
+        if not feasible.holds(point[None])[0]:
+            raise RuntimeError(f"the solver {self.request.solver} returned an infeasible plan")
+        if objective.at(feasible.start) - objective.at(point) <= NEGLIGIBLE:
+            point = feasible.start
+
+        predictor, person, row = self.predictor, self.person, objective.row_at(point)
+        fields = explain.plan_fields(predictor.schema, person, problem, point, budget)
+        reached = None if self.request.target_risk is None else problem.reaches_target(point)
+        checked, claimed = None, fields["risk_before"] - fields["risk_after"]
+        if self.cross_check:
+            checked = self.cross_check.drop(self.effects.unchanged, row, claimed)
+
+        warnings = person.warnings + explain.about_imputation(predictor.schema, person)
+        if fields["changes"]:
+            warnings += explain.about_changes(predictor, person.row, row, checked)
+        else:
+            warnings.append(explain.why_no_changes(problem, self._feasible))
+        warnings += [explain.SHORT_OF_TARGET] * (reached is False)
+        warnings += [explain.TIME_LIMIT] * solution.timed_out
+        return Plan(
+            **predictor.heading,
+            **fields,
+            solver=self.request.solver,
+            optimal=solution.optimal,
+            lower_bound=solution.lower_bound
+            and min(solution.lower_bound, fields["cost" if reached else "risk_after"]),
+            cross_checked_drop=checked,
+            target_reached=reached,
+            imputed=person.imputed,
+            warnings=warnings,
+        )
+
+
+def _ranked(plan: Plan, alternatives: list[Plan]) -> Plan:
+    """The best of them all, with the others as its alternatives.
+
+    That may be one of `alternatives`, since a search without a proof can miss the best plan.
+    """
+    if not alternatives:
+        return plan
+    best, *others = sorted([plan, *alternatives], key=_rank)
+    if plan.optimal:
+        best, others = plan, sorted(alternatives, key=_rank)
+    # An alternative's proof is of a narrower problem than the one that was asked.
+    unproved = {"optimal": False, "lower_bound": None}
+    others = [other.model_copy(update=unproved) for other in others]
+    return (plan if best is plan else _in_place_of(plan, best)).model_copy(
+        update={"alternatives": others}
+    )
+
+
+def _in_place_of(plan: Plan, better: Plan) -> Plan:
+    """`better` as the answer to the problem of `plan`, whose budget and lower bound still hold."""
+    update: dict[str, Any] = {"budget": plan.budget, "optimal": False, "lower_bound": None}
+    if better.target_reached == plan.target_reached and plan.lower_bound is not None:
+        value = _rank(better)[1]
+        update["lower_bound"] = min(plan.lower_bound, value)
+        update["optimal"] = value <= plan.lower_bound * (1 + NEGLIGIBLE)
+    update["alternatives"] = [
+        other.model_copy(update={"budget": plan.budget})
+        for other in better.alternatives
+        if other.cost <= plan.budget
+    ]
+    lacks_proof = explain.TIME_LIMIT in plan.warnings and not update["optimal"]
+    warnings = [warning for warning in better.warnings if warning != explain.TIME_LIMIT]
+    update["warnings"] = warnings + [explain.TIME_LIMIT] * lacks_proof
+    return better.model_copy(update=update)
+
+
+def _rank(plan: Plan) -> tuple[bool, float]:
+    """Plans that reach the target come first, by cost, and the others follow, by risk."""
+    return (False, plan.cost) if plan.target_reached else (True, plan.risk_after)
