@@ -134,7 +134,7 @@ class _JointEffects(PersonEffects):
         E[(exp(s) - 1) r] / E[exp(s)]. The divisor is at least 1, by Jensen's inequality. The rest
         is E[s r], which is linear in the moves, plus the remainder E[(exp(s) - 1 - s) r].
         """
-        kernel, approaches = self._kernel, self._approaches(moves)
+        kernel, reductions = self._kernel, self._distance_reductions(moves)
         distances = self._distances - self._distances.min()
         fall, rise = np.zeros((2, len(kernel.outputs)))
         for sigma in np.unique(kernel.sigmas):
@@ -142,7 +142,7 @@ class _JointEffects(PersonEffects):
             weights = np.exp(-rate * distances)
             weights /= weights.sum()
             residuals = kernel.outputs[members] - (kernel.outputs[members] @ weights)[:, None]
-            s = rate * (approaches - (approaches @ weights)[:, None])
+            s = rate * (reductions - (reductions @ weights)[:, None])
             slopes = (s * weights) @ residuals.T
             highest, lowest = moves.reach(s), -moves.reach(-s)
             # An overflow makes this bound useless, and then the range of the outputs takes over.
@@ -176,7 +176,7 @@ class _JointEffects(PersonEffects):
             rate=0.5 / kernel.widest_sigma**2,
         )
 
-    def _approaches(self, moves: Moves) -> Floats:
+    def _distance_reductions(self, moves: Moves) -> Floats:
         """(moves, training rows): how much a move cuts the squared distance, up to a constant."""
         kernel = self._kernel
         inputs = kernel.input_columns.searchsorted(moves.column)

@@ -47,7 +47,10 @@ class Approximation(NamedTuple):
     high: Floats
     """The range of each follower that the search should expect. It need not be sure."""
     shifts: Callable[[Ints, Floats], Floats]
-    """From some moves and a value along each, to what that adds: (values, followers)."""
+    """From some moves and a value along each, to what that adds: (values, followers).
+
+    Along one move, each follower must shift one way only.
+    """
 
 
 class PersonEffects(ABC):

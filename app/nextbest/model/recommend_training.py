@@ -8,7 +8,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nextbest.arrays import Bools, Floats, Part
 from nextbest.effects.fitting import fit_effects
-from nextbest.effects.model import EffectModel
+from nextbest.effects.model import EffectModel, NoEffects
 from nextbest.errors import SpecError
 from nextbest.recommend.cross_check import CrossCheck
 from nextbest.recommend.cross_fitting import cross_fit
@@ -61,7 +61,8 @@ class RecommendTrainer:
             predictor = Predictor(data.schema, data.classes, risk_model, effect_model)
             recommender = Recommender(predictor, lever_set, self._settings)
             parts[CrossCheck.part_name] = self._cross_check(recommender, unseen).to_part()
-        return {name: part for name, part in parts.items() if part}
+        parts.pop(NoEffects.part_name, None)
+        return parts
 
     def _forest(self) -> RiskModel:
         fitted = fit_forest(self._data, self._settings, self._avoid, self._progress)

@@ -1,7 +1,8 @@
 """The drop in risk that a model fitted on other people would be expected to see.
 
 A search finds the noise of its own forest. A second forest, which the search never saw, has other
-noise but the same rows; cross-fitting at training time says how much of each drop holds up.
+noise but the same rows; cross-fitting at training time says how much of each drop holds up before
+a judge, which is a model fitted on other rows.
 """
 
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ class CrossCheck:
 
     second_forest: TreeEnsemble
     weights: Floats
-    """The estimate is the claimed drop and the second forest's, times these two."""
+    """The weights of the claimed drop and of the second forest's drop, in the estimate."""
     margins: Floats
     """The 10th and 90th percentiles of the judge's scatter, in units of `spread_of`."""
 

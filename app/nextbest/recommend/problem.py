@@ -17,7 +17,7 @@ NEGLIGIBLE = 1e-12
 """A difference in risk this small is rounding, and no reason to change anything."""
 
 _ROWS_KEPT = 2000
-_MICROSECONDS_A_RISK = 5.0
+_MICROSECONDS_PER_EVALUATION = 5.0
 
 
 class Objective:
@@ -59,7 +59,7 @@ class Objective:
 
         It is a formula and not a measurement, so that every machine gives the same answer.
         """
-        return int(1e6 * seconds / (_MICROSECONDS_A_RISK + self.effects.microseconds))
+        return int(1e6 * seconds / (_MICROSECONDS_PER_EVALUATION + self.effects.microseconds))
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,11 @@ class Problem:
     rng: np.random.Generator
     target: float = -math.inf
     time_limit: float = math.inf
+
+    @property
+    def only_thresholds_matter(self) -> bool:
+        """Whether two values of a lever that no tree tells apart differ only in their cost."""
+        return not len(self.objective.effects.followers)
 
     def with_budget(self, budget: float) -> Self:
         """The same levers under a smaller budget."""
@@ -122,7 +127,7 @@ class Solver:
     solve: Callable[[Problem, Any], Solution]
     """It takes the problem and an instance of `options`."""
     options: type[SolverOptions] = SolverOptions
-    is_the_papers: bool = True
+    is_the_papers: bool = False
     """The paper's solvers take no target, and prove nothing."""
     solve_budgets: Callable[[Problem, Sequence[float]], list[Solution]] | None = None
-    """It solves for rising budgets up to the problem's own, if that beats one at a time."""
+    """Optional: solves for rising budgets up to the problem's own at once, sharing work."""

@@ -124,8 +124,8 @@ def walk(
     finalists = Finalists(np.zeros((count, len(start)), np.int64), np.zeros(count), np.zeros(count))
     for i in range(count):
         finalists.scores[i] = finalists.costs[i] = np.inf
-    odds = np.zeros(len(arrays.grid.values))
-    price = _take_turns(arrays, limits, here, price, schedule, odds, finalists)
+    cumulative = np.zeros(len(arrays.grid.values))
+    price = _take_turns(arrays, limits, here, price, schedule, cumulative, finalists)
     for i in range(count):
         if finalists.scores[i] < np.inf:
             descend(arrays, limits, finalists.steps[i])
@@ -178,7 +178,7 @@ def _take_turns(
     here: Position,
     price: float,
     schedule: Schedule,
-    odds: Floats,
+    cumulative: Floats,
     finalists: Finalists,
 ) -> float:
     """Move `here` once for each turn, and update `finalists`. Returns the last price."""
@@ -188,20 +188,20 @@ def _take_turns(
         spent, changes = _spending(arrays, steps)
 
         # At the limit on changes, a new lever can only replace a changed one: its rival.
-        rival, rival_step, score_before, staying = -1, 0, here.score[0], np.inf
+        rival, rival_step, score_before, swap_energy = -1, 0, here.score[0], np.inf
         if changes >= limits.max_changes and steps[lever] == grid.home[lever]:
             skip = int(schedule.draws[turn, 1] * changes)
             while skip >= 0:
                 rival += 1
                 skip -= steps[rival] != grid.home[rival]
-            rival_step, staying = steps[rival], score_before + price * spent
+            rival_step, swap_energy = steps[rival], score_before + price * spent
             score_line(arrays, here, rival, 0.0)
             move_to(arrays, here, rival, grid.home[rival], scores[grid.home[rival]])
             spent -= grid.costs[rival_step]
         spent -= grid.costs[steps[lever]]
         first, last = score_line(arrays, here, lever, _OVERSPEND * limits.allowance - spent)
 
-        best, best_score, best_cost, least = -1, np.inf, np.inf, staying
+        best, best_score, best_cost, least = -1, np.inf, np.inf, swap_energy
         for step in range(first, last + 1):
             cost, score = spent + grid.costs[step], max(scores[step], limits.target)
             if cost <= limits.allowance and _is_better(score, cost, best_score, best_cost):
@@ -214,12 +214,12 @@ def _take_turns(
         for step in range(first, last + 1):
             excess = (scores[step] + price * (spent + grid.costs[step]) - least) / temperature
             total += math.exp(-excess) if excess < 12 else 0.0
-            odds[step] = total
-        drawn = schedule.draws[turn, 0] * (total + math.exp((least - staying) / temperature))
+            cumulative[step] = total
+        drawn = schedule.draws[turn, 0] * (total + math.exp((least - swap_energy) / temperature))
         if drawn >= total and rival >= 0:
             move_to(arrays, here, rival, rival_step, score_before)
             continue
-        while first < last and odds[first] <= drawn:
+        while first < last and cumulative[first] <= drawn:
             first += 1
         move_to(arrays, here, lever, first, scores[first])
         # At the limit on changes the budget may never bind, so the price needs a floor.

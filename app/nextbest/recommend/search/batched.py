@@ -22,9 +22,9 @@ def improve(problem: Problem, grid: Grid, best: Floats) -> Floats:
     idle = 0
     for _ in range(_ROUNDS):
         moves = grid.neighbours(best)
-        effects = problem.objective(moves)
+        risks = problem.objective(moves)
         proposals = np.vstack(
-            [_combinations(problem, grid, effects), _pair_moves(problem, grid, best)]
+            [_combinations(problem, grid, risks), _pair_moves(problem, grid, best)]
         )
         candidates = [best, moves, problem.feasible.project(proposals)]
         before, best = best, problem.best_of(np.vstack(candidates))

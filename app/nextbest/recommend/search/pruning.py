@@ -20,8 +20,8 @@ def prune(
 ) -> Floats:
     """Drop or shrink changes, one at a time, while that costs no risk.
 
-    Dropping each change is always tried under the true objective. Of the smaller steps, so are all
-    that the surrogate finds harmless, and the `checks` that it finds nearly so.
+    The true objective always scores the plan without each change. It also scores reductions that
+    the surrogate finds harmless, and the `checks` others that the surrogate rates best.
     """
     while surrogate:
         arrays, steps = surrogate.centred_on(problem, point)
@@ -70,7 +70,7 @@ def _smaller_moves(
         steps = np.append(grid.home[changed], doubtful)
     yield grid.lever[steps], grid.values[steps]
 
-    if surrogate is None or len(problem.objective.effects.followers):
+    if surrogate is None or not problem.only_thresholds_matter:
         for lever in changed[steps_across(feasible)[changed] > MOST_STEPS]:
             values = _steps_back(problem, lever, point[lever])
             yield np.full(len(values), lever), values

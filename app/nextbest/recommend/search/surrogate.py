@@ -21,7 +21,7 @@ from nextbest.risk.trees import LEAF, TreeEnsemble
 class Surrogate:
     arrays: SurrogateArrays
     columns: Ints
-    """The row's column for each of the reduced trees': the levers, then some followers."""
+    """For each column of the reduced trees, its index in a row: the levers, then some followers."""
     ensemble: TreeEnsemble
     follower_range: tuple[Floats, Floats]
 
@@ -47,15 +47,14 @@ def make_surrogate(problem: Problem, ensemble: TreeEnsemble) -> Surrogate:
     low, high, shifts_along = effects.approximate(moves)
     trees, columns = reduce_for(problem, ensemble, (low, high), effects.unchanged)
 
-    # If nothing follows the levers, only the first step past each threshold can matter.
-    grid = make_grid(feasible, MOST_STEPS if len(effects.followers) else 0, trees)
+    grid = make_grid(feasible, 0 if problem.only_thresholds_matter else MOST_STEPS, trees)
     shifts = np.zeros((len(grid.values), len(effects.unchanged)))
     away = np.flatnonzero(grid.values != feasible.start[grid.lever])
     move = moves.leading_to(grid.lever[away], grid.values[away])
     shifts[away[:, None], effects.followers] = shifts_along(move, grid.values[away])
     shifts[np.arange(len(shifts)), feasible.columns[grid.lever]] = grid.values
 
-    # The extra last line stands for the followers, which any lever may move.
+    # The extra last row of `touches` stands for the followers, which any lever may move.
     splits = np.flatnonzero(trees.nodes["column"] != LEAF)
     tree_of_split = trees.roots.searchsorted(splits, side="right") - 1
     touches = np.zeros((size + 1, len(trees.roots)), dtype=np.bool_)

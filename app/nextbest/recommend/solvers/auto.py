@@ -15,10 +15,10 @@ from nextbest.recommend.search.grid import MOST_STEPS, Grid, make_grid, steps_ac
 from nextbest.recommend.search.pruning import prune
 from nextbest.recommend.search.surrogate import make_surrogate
 
-# These are seconds, but `Objective.evaluations_in` turns them into counts, so no clock is read.
-_ENUMERATION = 0.05
-_CHECKS = 2e-4
-_TRUE_SWEEP = 5e-3
+# `Objective.evaluations_in` turns these into counts, so no clock is read.
+_ENUMERATION_SECONDS = 0.05
+_RESCORING_SECONDS = 2e-4
+_SWEEP_SECONDS = 5e-3
 
 _LARGEST_GRID = 2_000_000
 _MOST_SWEEPS = 5
@@ -55,9 +55,9 @@ class Search:
         self.grid = (
             self.surrogate.grid if self.surrogate else make_grid(problem.feasible, MOST_STEPS)
         )
-        self.enumeration_limit = objective.evaluations_in(_ENUMERATION)
+        self.enumeration_limit = objective.evaluations_in(_ENUMERATION_SECONDS)
         self._has_followers = len(objective.effects.followers) > 0
-        self._checks = max(4, objective.evaluations_in(_CHECKS))
+        self._checks = max(4, objective.evaluations_in(_RESCORING_SECONDS))
 
     def solve(
         self, problem: Problem, best: Floats, limit: int, *, briefly: bool = False
@@ -70,7 +70,7 @@ class Search:
     def enumeration(self, problem: Problem, limit: int) -> Enumeration | None:
         """The plans among which an optimum is sure to be, if there are at most `limit`."""
         grid, steps = self.grid, steps_across(problem.feasible)
-        if steps.max() > MOST_STEPS and (self.surrogate is None or self._has_followers):
+        if steps.max() > MOST_STEPS and not (self.surrogate and problem.only_thresholds_matter):
             if steps.sum() > min(limit, _LARGEST_GRID):
                 return None
             grid = make_grid(problem.feasible, limit)
@@ -102,7 +102,7 @@ class Search:
         best = self._annealer.improve(problem, best, rounds)
 
         # The true effects may bend sharply, so where they are cheap, every single move is checked.
-        can_check = len(self.grid.values) <= problem.objective.evaluations_in(_TRUE_SWEEP)
+        can_check = len(self.grid.values) <= problem.objective.evaluations_in(_SWEEP_SECONDS)
         for _ in range(_MOST_SWEEPS if self._has_followers and can_check and not briefly else 0):
             moved = problem.best_of(np.vstack([best, self.grid.neighbours(best)]))
             if np.array_equal(moved, best):
