@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import nextbest
-from tests.cohort import people
+from tests.cohort import FEATURES, cohort, cohort_spec, people
 
 PERSON = people(1)[0]
 
@@ -58,3 +59,20 @@ def test_imputation_uses_and_lists_the_typical_value(model):
 def test_a_value_beyond_the_training_data_is_flagged(model):
     (warning,) = model.predict(model.describe().example | {"age": 85}).warnings
     assert (warning.code, warning.feature) == ("outside_training_range", "age")
+
+
+@pytest.mark.parametrize("gap", [float("nan"), np.float32("nan"), pd.NA, pd.NaT])
+def test_with_impute_a_gap_means_the_same_in_a_dict_as_in_a_series(model, gap):
+    person = PERSON | {"sleep": gap, "diet": gap}
+    prediction = model.predict(person, impute=True)
+    assert list(prediction.imputed) == ["sleep", "diet"]
+    assert prediction == model.predict(pd.Series(person), impute=True)
+
+
+@pytest.mark.parametrize("code", [-99, "-99.0", np.int64(-99), "Refused"])
+def test_a_code_for_missing_is_never_taken_for_a_value(train, code):
+    features = FEATURES | {"sleep": {"missing": [-99, "refused"]}}
+    model = train(cohort_spec() | {"features": features}, cohort(60))
+    assert list(model.predict(PERSON | {"sleep": code}, impute=True).imputed) == ["sleep"]
+    with pytest.raises(nextbest.RequestError, match="/instance/sleep: is missing"):
+        model.predict(PERSON | {"sleep": code})

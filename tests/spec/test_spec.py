@@ -83,3 +83,17 @@ def test_defaults_come_from_the_training_rows(train):
 def test_unlisted_columns_are_unused_without_other_features(train):
     spec = {"target": {"column": "y"}, "diagnose": {}, "features": {"x": {}}}
     assert list(train(spec, "id,x,y\nanna,1,a\nben,2,b\n").describe().example) == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("values", "step"),
+    [
+        ([*range(100, 160), 2000], 2),  # An outlier.
+        ([0] * 200 + [30, 60, 60, 90, 120, 5000], 5),  # Mostly zeros.
+        ([x / 10 for x in range(101)], 0.2),
+    ],
+)
+def test_the_default_step_suits_most_people(train, values, step):
+    table = "x,y\n" + "".join(f"{value},{i % 2}\n" for i, value in enumerate(values))
+    spec = {"target": {"column": "y"}, "diagnose": {}, "features": {"x": {}}}
+    assert train(spec, table).describe().features[0].step == step

@@ -15,10 +15,11 @@ from pydantic import Field, PlainValidator, model_validator
 from nextbest.arrays import Floats
 from nextbest.errors import quoted
 from nextbest.messages import LARGEST_NUMBER, Amount, NotBoolean, Strict, Value
-from nextbest.spec.values import Choices, read_boolean, read_number, tidy
+from nextbest.spec.values import Choices, identity, read_boolean, read_number, tidy
 
 SMALLEST_SIZE = 1e-30
 _STEPS_ACROSS_RANGE = 50
+_STEPS_ACROSS_SPREAD = 10
 
 Bound = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), NotBoolean]
 _Size = Annotated[float, Field(ge=SMALLEST_SIZE, le=LARGEST_NUMBER), NotBoolean]
@@ -47,6 +48,7 @@ class FeatureSpec(Strict):
     min: Bound | None = None
     max: Bound | None = None
     values: list[Scalar] | None = Field(None, min_length=1)
+    missing: list[Scalar] | None = None
     cost_up: Amount | None = None
     cost_down: Amount | None = None
     cost_switch: Amount | None = None
@@ -91,6 +93,14 @@ class FeatureSpec(Strict):
             low if self.min is None else max(low, self.min),
             high if self.max is None else min(high, self.max),
         )
+
+    def is_missing_code(self, value: object) -> bool:
+        """Whether the value, in any spelling, is among those that `missing` lists."""
+        return self.missing is not None and identity(value) in self._missing_codes
+
+    @cached_property
+    def _missing_codes(self) -> set[float | str | None]:
+        return set(map(identity, self.missing or []))
 
     def encode(self, value: object) -> float:
         """The array form of a user's value.
@@ -180,6 +190,8 @@ class FeatureSpec(Strict):
         for position, value in enumerate(self.values or []):
             if self.choices.find(value) != position:
                 raise ValueError(f"values lists {quoted(value)} twice")
+            if self.is_missing_code(value):
+                raise ValueError(f"{quoted(value)} is in both values and missing; keep one")
         if not self.is_numeric and not self.levels:
             return self  # The table will supply the values; the rest is checked then.
         read = {}
@@ -216,7 +228,9 @@ def complete(name: str, declared: FeatureSpec, column: Floats) -> Feature:
     if declared.type != "boolean" and not declared.is_coded:
         defaults |= {"training_min": low, "training_max": high}
     if declared.is_numeric:
-        step = round_step((high - low) / _STEPS_ACROSS_RANGE)
+        step = _round_step(
+            min((high - low) / _STEPS_ACROSS_RANGE, _spread(column) / _STEPS_ACROSS_SPREAD)
+        )
         is_whole = declared.type == "integer" or not np.any(column % 1)
         defaults["step"] = max(step, 1.0 if is_whole else SMALLEST_SIZE)
     if declared.role == "direct" and declared.type != "category":
@@ -238,7 +252,19 @@ def complete(name: str, declared: FeatureSpec, column: Floats) -> Feature:
     return Feature.model_validate(defaults | declared.model_dump(exclude_none=True))
 
 
-def round_step(at_most: float) -> float:
+def _spread(column: Floats) -> float:
+    """The interquartile range, which outliers cannot inflate.
+
+    If over half of the values are the same, as with zeros, it is how far the others typically are.
+    """
+    low, middle, high = np.quantile(column, [0.25, 0.5, 0.75])
+    others = column[column != middle]
+    if 2 * len(others) >= len(column) or not len(others):
+        return float(high - low)
+    return float(np.median(np.abs(others - middle)))
+
+
+def _round_step(at_most: float) -> float:
     """The largest 1, 2 or 5 times a power of ten that is no larger than `at_most`."""
     if at_most <= 0:
         return 1.0

@@ -59,6 +59,7 @@ class TargetSpec(Strict):
 class TableSpec(Strict):
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
+    missing: list[Scalar] | None = None
 
 
 class RecommendSpec(Strict):

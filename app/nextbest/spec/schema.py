@@ -63,14 +63,14 @@ class Schema:
         return self.columns.get(name)
 
     def encode(self, values: Mapping[str, object], faults: Faults, field: str) -> dict[int, float]:
-        """The array form of each value that is not blank, by column.
+        """The array form of each value that is not blank or a code for missing, by column.
 
         Bad names and values are added to `faults`, under the request's `field`.
         """
         known = {}
         for name, value in values.items():
             column = self.column(name, faults, field, name)
-            if column is not None and not _is_blank(value):
+            if column is not None and not _is_missing(value, self.features[column]):
                 try:
                     known[column] = self.features[column].encode(_plain(value))
                 except ValueError as error:
@@ -79,13 +79,15 @@ class Schema:
 
     def person(self, instance: Mapping[str, object], impute: bool, faults: Faults) -> Person:
         """Read a complete instance. The result is only valid if nothing was added to `faults`."""
+        if impute:
+            instance = {name: None if _is_nan(v) else v for name, v in instance.items()}
         known = self.encode(instance, faults, "instance")
         warnings = self.range_warnings(known)
         row = np.zeros(len(self))
         row[list(known)] = list(known.values())
         imputed = {}
         for column, feature in enumerate(self):
-            if column in known or not _is_blank(instance.get(feature.name)):
+            if column in known or not _is_missing(instance.get(feature.name), feature):
                 continue
             if impute:
                 imputed[feature.name] = feature.typical
@@ -112,8 +114,16 @@ class Schema:
         return warnings
 
 
-def _is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+def _is_missing(value: object, feature: Feature) -> bool:
+    is_blank = value is None or (isinstance(value, str) and not value.strip())
+    return is_blank or (feature.missing is not None and feature.is_missing_code(_plain(value)))
+
+
+def _is_nan(value: object) -> bool:
+    """Whether it is one of the ways in which NumPy and pandas write a missing value."""
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return type(value).__name__ in ("NAType", "NaTType")
 
 
 def _plain(value: Any) -> Any:

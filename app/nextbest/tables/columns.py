@@ -23,14 +23,14 @@ class ColumnReader:
     """Reads the columns of one table, and gathers their faults for one message."""
 
     def __init__(self, table: Table) -> None:
-        self._table, self.name, self.float32_columns = table, table.name, table.float32_columns
+        self.table, self.name, self.float32_columns = table, table.name, table.float32_columns
         self.cells = table.to_frame()
         self._faults: list[tuple[int, str]] = []
         self.infer_decimal([])
 
     def infer_decimal(self, numeric_columns: list[str]) -> None:
         cells = set(chain.from_iterable(self.cells[numeric_columns].to_numpy()))
-        self._reader = CellReader.for_table(self._table, net_votes_for_point(cells))
+        self._reader = CellReader.for_table(self.table, net_votes_for_point(cells))
         self.decimal = self._reader.decimal
 
     def distinct(self, name: str) -> list[Value]:

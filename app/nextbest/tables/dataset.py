@@ -36,6 +36,8 @@ class Dataset:
     """By feature name and then by level, the value as pandas would read it from the table."""
     float32_columns: Collection[str] = ()
     """The columns that the table stores as float32."""
+    origin: tuple[Table, Ints] | None = None
+    """The table that it was read from, and each row's `Row.number` there."""
 
     def imputed_rows(self) -> Floats:
         """`rows`, with each empty cell set to its feature's training median or mode."""
@@ -57,7 +59,8 @@ class Dataset:
         return self.subset(np.random.default_rng(0).permutation(len(self.rows))[:at_most])
 
     def subset(self, keep: Bools | Ints) -> "Dataset":
-        return replace(self, rows=self.rows[keep], labels=self.labels[keep])
+        origin = self.origin and (self.origin[0], self.origin[1][keep])
+        return replace(self, rows=self.rows[keep], labels=self.labels[keep], origin=origin)
 
 
 def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Dataset:
@@ -98,6 +101,7 @@ def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Data
             f.name: reader.as_pandas_reads(f.name, columns[f.name]) for f in features if f.levels
         },
         float32_columns=reader.float32_columns,
+        origin=(reader.table, reader.cells.index.to_numpy()[labelled]),
     )
 
 
@@ -112,7 +116,10 @@ def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
     labelled = ~np.isnan(labels)
     if not labelled.any():
         raise TableError(f"{reader.name}: column {quoted(spec.target.column)} is empty")
-    return replace(like, rows=rows[labelled], labels=labels[labelled].astype(np.int64))
+    origin = reader.table, reader.cells.index.to_numpy()[labelled]
+    return replace(
+        like, rows=rows[labelled], labels=labels[labelled].astype(np.int64), origin=origin
+    )
 
 
 def _reader(spec: Spec, source: Source, features: Iterable[str]) -> ColumnReader:
