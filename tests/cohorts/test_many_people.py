@@ -15,7 +15,7 @@ import nextbest
 from nextbest.cohort.run import Cohort, advise_cohort
 from nextbest.spec.model_toml import TableSpec
 from tests.cli.running import run
-from tests.cohort import cohort, people
+from tests.cohort import cohort, cohort_spec, people
 from tests.service.running import free_port, wait_for
 
 COMMAND = [sys.executable, "-m", "nextbest", "recommend", "model", "people.csv", "--budget", "0.3"]
@@ -197,3 +197,38 @@ def test_a_batch_with_bad_settings_is_refused_whole(model, count, fields, pointe
     with pytest.raises(nextbest.RequestError) as refusal:
         model.recommend_batch(people(1) * count, **fields)
     assert [fault.pointer for fault in refusal.value.faults] == [pointer]
+
+
+def test_each_column_of_a_cohort_has_its_own_decimal_mark(model, few):
+    persons = [person | {"fibre": 1.125} for person in people(2)]
+    table = pd.DataFrame(persons).assign(sleep=["6,5", "7,125"])
+    lines = few(table.to_csv(sep=";"), max_changes=0)
+    assert all("fibre '1.125' may hold a decimal mark" in line["error"] for line in lines)
+    lines = few(table.assign(fibre=["2.5", "1.125"]).to_csv(sep=";"), max_changes=0)
+    after = [(line["after.sleep"], line["after.fibre"]) for line in lines]
+    assert after == [("6.5", "2.5"), ("7.125", "1.125")]
+
+
+def test_both_copies_of_a_repeated_column_are_kept(model, few):
+    notes = pd.DataFrame([["a", "b"]], columns=["note", "note"])
+    table = pd.concat([pd.DataFrame(people(1)), notes], axis=1)
+    for line in (few(table.to_csv(index=False))[0], model.recommend_table(table).iloc[0]):
+        assert (line["note"], line["note.1"], bool(line["error"])) == ("a", "b", False)
+
+
+def test_a_dataframe_may_have_features_in_its_index_and_levels_of_names(model):
+    table = pd.DataFrame(people(2)).assign(ward=[7, 8])
+    expected = [model.predict(person).risk for person in people(2)]
+    assert list(model.recommend_table(table.set_index(["age", "diet"])).risk_before) == expected
+    result = model.recommend_table(pd.concat({"visit": table}, axis=1))
+    assert (list(result.risk_before), list(result.visit_ward)) == (expected, [7, 8])
+
+
+def test_the_training_tables_codes_hold_for_cohorts_and_requests(train, tmp_path):
+    model = train(cohort_spec() | {"table": {"missing": [-99]}}, cohort(60))
+    person = people(1)[0] | {"sleep": -99}
+    text = pd.DataFrame([person | {"sleep": "-99,0"}]).to_csv()
+    files = tmp_path / "people.csv", tmp_path / "plans.csv"
+    assert "sleep is missing ('-99,0')" in advise(model, *files, text)[0]["error"]
+    assert advise(model, *files, impute=True)[0]["imputed"].startswith("sleep: ")
+    assert list(model.recommend(person, impute=True).imputed) == ["sleep"]

@@ -56,6 +56,7 @@ def test_empty_cells_are_imputed_and_counted(tmp_path, table):
     ("text", "message"),
     [
         ("x,y\n1,a\n\nten,b\n", "row 4, column 'x': must be a number, not 'ten'"),
+        ("x,y\n1,a\n<5,b\n", r"(?s)not '<5'.*Write a number.*missing = \["),
         ("x,y\n1,a\n9000,b\n", "row 3, column 'x': must be at most 5000"),
         ("x,y\n1,a\ninf,b\n", "row 3, column 'x'"),
         ("x,y\n1,a\n1e39,b\n", "row 3, column 'x': must be a finite number"),
@@ -72,6 +73,7 @@ def test_empty_cells_are_imputed_and_counted(tmp_path, table):
         ("x,y\n,a\n,b\n", "column 'x' is empty"),
         ("x,y\n", "no rows"),
         ('x,y\n1.018,a\n"7,5",b\n', r"row 2.*'1.018'.*\[table\] decimal"),
+        ("x;y\n1.100;a\n60,5;b\n61,5;b\n62,5;b\n", r"row 2.*'1.100'.*decimal"),
         ("x;y\n1,018;a\n7.5;b\n", r"row 2.*'1,018'.*\[table\] decimal"),
         ('x,note,y\n1,",a\n2,,b\n3,",b\n4,,a\n', "row 2: a quotation mark opens"),
         ('x,y\n1,a\n2,"b\n3,a\n', "stray quotation mark"),

@@ -24,10 +24,11 @@ from nextbest.system import shipped
 # The headings under which --help groups the options.
 _ADVICE, _DIAGNOSIS = "For [recommend]", "For [diagnose]"
 _PLANS, _READING, _WORK = "The plans", "Reading the table", "Where to work"
+_A_TABLE = "A table: CSV, TSV, Parquet, xlsx, Stata, SAS or SPSS."
 
 
 def init(
-    data: Annotated[Path, typer.Argument(help="A table: CSV, TSV, Parquet or xlsx.")],
+    data: Annotated[Path, typer.Argument(help=_A_TABLE)],
     target: Annotated[str, typer.Option(help="The column that holds the outcome.")],
     out: Annotated[Path, typer.Option(help="The file to write.")] = Path("model.toml"),
     force: Annotated[bool, typer.Option("--force", help="Replace that file.")] = False,
@@ -35,14 +36,21 @@ def init(
     decimal: Annotated[
         Literal[".", ","] | None, typer.Option(help="Needed only if 1,234 could be either.")
     ] = None,
+    missing: Annotated[
+        list[str] | None,
+        typer.Option(help="A code for missing in any column, such as -99. Repeat for several."),
+    ] = None,
 ) -> None:
     """Draft a model.toml from a table. It trains as it stands."""
-    from nextbest.drafting.draft import draft
+    from nextbest.drafting.draft import as_number, draft
     from nextbest.drafting.toml_text import as_toml
 
     if out.exists() and (not force or (data.exists() and out.samefile(data))):
         raise NextbestError(f"{out} exists; name another file with --out, or pass --force")
-    found = draft(data, target, TableSpec(encoding=encoding, decimal=decimal))
+    codes = [as_number(code) for code in missing or []]
+    found = draft(
+        data, target, TableSpec(encoding=encoding, decimal=decimal, missing=codes or None)
+    )
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_text(as_toml(found, out.parent), encoding="utf-8")
@@ -146,7 +154,7 @@ def evaluate(
 
 def recommend(
     model: Annotated[str, typer.Argument(help="A trained model's folder, or cvd.")],
-    people: Annotated[Path, typer.Argument(help="A table: CSV, TSV, Parquet or xlsx.")],
+    people: Annotated[Path, typer.Argument(help=_A_TABLE)],
     out: Annotated[Path, typer.Option(help="The file to write: .csv, .tsv or .jsonl.")],
     budget: Annotated[float | None, typer.Option(rich_help_panel=_PLANS)] = None,
     max_changes: Annotated[int | None, typer.Option(rich_help_panel=_PLANS)] = None,

@@ -2,23 +2,25 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from nextbest.arrays import Floats
+from nextbest.drafting.identifiers import is_identifier
+from nextbest.drafting.missing_codes import likely_codes
 from nextbest.errors import TableError, listed
+from nextbest.messages import Value
 from nextbest.spec.features import FeatureSpec
 from nextbest.spec.values import folded, read_boolean
-from nextbest.spec.values import is_numeral as is_plain
-from nextbest.tables.cells import MISSING_IF_UNLISTED, plain_numeral
-from nextbest.tables.columns import ColumnReader
+from nextbest.tables.cells import Cell, readings, with_codes
+from nextbest.tables.columns import ColumnReader, how_to_mend, words_for_unknown
+from nextbest.tables.dataset import plain_number
 
 MOST_CATEGORIES = 50
-_FEWEST_ROWS_TO_JUDGE = 20
-_NUMERIC_SHARE = 0.9
-_IDENTIFIER_WORDS = {"id", "uuid", "guid", "mrn", "ssn", "seqn", "identifier"}
-_NAMES_OF_IDENTIFIERS = {"name", "surname", "email", "phone", "index", "row", "patientid"}
+_MOST_GRADES = 10
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[/.-]\d\d?[/.-](\d\d|\d{4})( .*)?")
 _CODE = re.compile(r"0\d+|\d{16,}")
 
@@ -31,63 +33,76 @@ class Column:
     remark: str | None = None
     """What the user should check, worded to follow "it"."""
     is_used: bool = True
+    likely_codes: Sequence[Value] = ()
+    """Values that may mean missing, for the user to confirm."""
 
 
 def left_out(name: str, remark: str, feature: FeatureSpec | None = None) -> Column:
     return Column(name, feature, remark, is_used=False)
 
 
-def is_numeral(cell: str | float) -> bool:
-    if isinstance(cell, float) or is_plain(cell):
-        return True
-    return any(plain_numeral(cell, mark) for mark in ".,")
-
-
-def value_counts(name: str, reader: ColumnReader) -> Counter[str | float]:
-    """How often each cell occurs in the column, apart from missing values."""
-    counts = Counter(reader.cells[name].tolist())
-    for cell in [cell for cell in counts if str(cell).casefold() in MISSING_IF_UNLISTED]:
-        del counts[cell]
-    return counts
+def read_column(name: str, feature: FeatureSpec, reader: ColumnReader) -> Floats:
+    """Shape (rows,): the column in array form, as training would read it."""
+    return reader.numbers(name, with_codes(feature, reader.table.settings.missing))
 
 
 def infer_column(name: str, reader: ColumnReader) -> Column:
-    counts = value_counts(name, reader)
-    rows, texts = counts.total(), [str(cell) for cell in counts]
+    counts = reader.value_counts(name, plain_number(reader))
     if not counts:
         return left_out(name, "is empty")
-    if all(map(_DATE.fullmatch, texts)):
+    if all(_DATE.fullmatch(str(cell)) for cell in counts):
         return left_out(name, "holds dates; turn them into an age or a duration")
-    column = _infer_type(name, counts, reader)
-    feature = column.feature
-    is_unique = rows >= _FEWEST_ROWS_TO_JUDGE and len(counts) > 0.95 * rows
-    if feature is None or feature.type == "category":
-        is_identifier = is_unique
-    else:
-        is_identifier = is_unique and feature.type == "integer" and _is_serial_number(name, reader)
-    if is_identifier or (_is_named_like_an_identifier(name) and len(counts) > 2):
-        return left_out(name, "looks like an identifier", feature)
-    return column
-
-
-def _infer_type(name: str, counts: Counter[str | float], reader: ColumnReader) -> Column:
-    words = [cell for cell in counts if not is_numeral(cell)]
     with suppress(ValueError):
         truths = {read_boolean(cell, fractions=False) for cell in counts}
         if len(truths) == 2 and "none" not in {folded(str(cell)) for cell in reader.cells[name]}:
             return Column(name, FeatureSpec(type="boolean"))
-    if not words and not any(_CODE.fullmatch(str(cell)) for cell in counts):
-        numbers = reader.numbers(name, FeatureSpec())
-        numbers = numbers[~np.isnan(numbers)]
-        feature = FeatureSpec(type="number" if np.any(numbers % 1) else "integer")
-        if len(np.unique(numbers)) == 1 and len(numbers) == len(reader.cells):
-            return left_out(name, "is the same in every row", feature)
-        return Column(name, feature)
-    numeric_share = 1 - sum(counts[word] for word in words) / counts.total()
-    if words and numeric_share >= _NUMERIC_SHARE and len(counts) > 10:
-        return left_out(name, f"holds numbers, but also {listed(words[:5])}; mend those cells")
+    if all(readings(cell) and not _CODE.fullmatch(str(cell)) for cell in counts):
+        return _numbers(name, reader)
+    if texts := reader.text_among_numbers(name, plain_number(reader)):
+        column = _numbers_with_text(name, texts, counts)
+        cells = None  # Amounts may well be all different, so only the name can tell.
+    else:
+        column = _category(name, counts, reader)
+        cells = np.array([str(cell) for cell in counts.elements()], dtype=object)
+    if len(counts) > 2 and is_identifier(name, cells):
+        return left_out(name, "looks like an identifier", column.feature)
+    return column
+
+
+def _numbers(name: str, reader: ColumnReader) -> Column:
+    numbers = read_column(name, FeatureSpec(), reader)
+    numbers = numbers[~np.isnan(numbers)]
+    feature = FeatureSpec(type="number" if np.any(numbers % 1) else "integer")
+    distinct = len(np.unique(numbers))
+    if distinct == 1 and len(numbers) == len(reader.cells):
+        return left_out(name, "is the same in every row", feature)
+    if distinct > 2 and is_identifier(name, numbers):
+        return left_out(name, "looks like an identifier", feature)
+    if codes := likely_codes(name, numbers):
+        remark = f"{describe_codes(codes, numbers)}; if so, use its `missing` line"
+        return Column(name, feature, remark, likely_codes=codes)
+    return Column(name, feature)
+
+
+def describe_codes(codes: Sequence[float], numbers: Floats) -> str:
+    rest = numbers[~np.isin(numbers, codes)]
+    return (
+        f"holds {listed(codes)} in {len(numbers) - len(rest):,} of {len(numbers):,} rows, which "
+        f"may mean missing, since the rest lie from {rest.min():g} to {rest.max():g}"
+    )
+
+
+def _numbers_with_text(name: str, texts: list[str], counts: Counter[Cell]) -> Column:
+    remark = how_to_mend(texts)
+    if len(counts) <= _MOST_GRADES:
+        remark += f"; or make it a category with the `values` {listed(sorted(map(str, counts)))}"
+    unknowns = words_for_unknown(texts)[:_MOST_GRADES]
+    return Column(name, FeatureSpec(), remark, is_used=False, likely_codes=unknowns)
+
+
+def _category(name: str, counts: Counter[Cell], reader: ColumnReader) -> Column:
     try:
-        values = reader.distinct(name)
+        values = reader.distinct(name, plain_number(reader))
     except TableError as error:
         return left_out(name, str(error).rpartition(f"{name!r} ")[2])
     if len(values) > MOST_CATEGORIES:
@@ -95,18 +110,10 @@ def _infer_type(name: str, counts: Counter[str | float], reader: ColumnReader) -
     feature = FeatureSpec(type="category", values=values)
     if len(values) == 1:
         return left_out(name, "has one value only", feature)
-    if not words:
+    if all(map(readings, counts)):
         return Column(name, feature, "is taken for codes; if it holds amounts, make it an integer")
+    if numbers := [cell for cell in counts if readings(cell)]:
+        return Column(
+            name, feature, f"is taken for a category, though it holds {listed(numbers[:3])}"
+        )
     return Column(name, feature)
-
-
-def _is_serial_number(name: str, reader: ColumnReader) -> bool:
-    """Serial numbers fill their range, or come in order. A measurement does neither."""
-    numbers = reader.numbers(name, FeatureSpec())
-    numbers = numbers[~np.isnan(numbers)]
-    return bool(np.ptp(numbers) < 2 * len(numbers) or np.all(np.diff(numbers) > 0))
-
-
-def _is_named_like_an_identifier(name: str) -> bool:
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return bool(_IDENTIFIER_WORDS.intersection(words)) or "".join(words) in _NAMES_OF_IDENTIFIERS

@@ -1,5 +1,6 @@
 """Drafting a spec from a table: its target, its features, and the columns that leak the target."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,14 +9,16 @@ import numpy as np
 from scipy.stats import rankdata
 
 from nextbest.arrays import Bools, Floats, Ints
-from nextbest.drafting.columns import Column, infer_column, is_numeral, left_out, value_counts
+from nextbest.drafting.columns import Column, describe_codes, infer_column, left_out, read_column
+from nextbest.drafting.missing_codes import likely_codes
 from nextbest.errors import TableError, listed, quoted
-from nextbest.spec.features import FeatureSpec
 from nextbest.spec.model_toml import TableSpec, TargetSpec
 from nextbest.spec.values import identity, read_boolean, tidy
-from nextbest.tables.columns import ColumnReader
-from nextbest.tables.dataset import read_classes, read_labels
+from nextbest.tables.cells import readings
+from nextbest.tables.columns import ColumnReader, how_to_mend
+from nextbest.tables.dataset import plain_number, read_classes, read_labels
 from nextbest.tables.header import require
+from nextbest.tables.one_hot import find_groups, requirement
 from nextbest.tables.table import AS_A_FLAG, Table
 
 _MOST_NUMBERED_CLASSES = 10
@@ -26,58 +29,111 @@ _FOLDS = 5
 
 
 @dataclass(frozen=True)
+class OneHotGroup:
+    names: list[str]
+    requirement: str
+
+    @property
+    def remark(self) -> str:
+        return (
+            f"{listed(self.names)}: no row has two of them set, so they may be one category. "
+            "Before a plan may change them, join them into one column, or give them a rule with "
+            f'require = "{self.requirement}".'
+        )
+
+
+@dataclass(frozen=True)
 class Draft:
     path: Path
     table: TableSpec
     target: TargetSpec
     class_counts: dict[str, int]
+    target_remark: str | None
+    """What the user should check in the target's cells, worded to follow "it"."""
     columns: list[Column]
+    groups: list[OneHotGroup]
 
     def remarks(self) -> Iterator[str]:
         if self.target.condition:
             yield f"Check the outcome, which was guessed from a number: {self.target.condition}."
         else:
             yield f"Check the class to avoid, which was guessed: {quoted(self.target.avoid)}."
+        if self.target_remark:
+            yield f"Check the target: it {self.target_remark}."
         if rare := [name for name, count in self.class_counts.items() if count == 1]:
             yield f"Check the target's {listed(rare)}: a class of one row may be a slip."
         for column in self.columns:
             if column.remark:
                 verdict = "Check" if column.is_used else "Left out"
                 yield f"{verdict} {quoted(column.name)}: it {column.remark}."
+        for group in self.groups:
+            yield f"Check {group.remark}"
 
 
 def draft(path: Path, target_name: str, settings: TableSpec) -> Draft:
     table = Table(path, [target_name], settings, AS_A_FLAG)
     require([target_name], table.columns, table.name)
     reader = ColumnReader(table)
-    numeric = [name for name in reader.cells if all(map(is_numeral, value_counts(name, reader)))]
-    reader.infer_decimal(numeric)
-    target = _target(target_name, target_name in numeric, reader)
+    copies = Counter(reader.cells.columns)
+    single = [name for name, count in copies.items() if count == 1]
+    reader.find_decimal_marks(dict.fromkeys(single, plain_number(reader)))
+    target, target_remark = _target(target_name, reader)
     classes = read_classes(target, reader)
     labels = read_labels(target, classes, reader)
     reader.raise_any()
     counts = {name: int(np.sum(labels == position)) for position, name in enumerate(classes)}
-    columns = [infer_column(name, reader) for name in reader.cells if name != target_name]
+    repeated = "is the name of more than one column; rename them to use them"
+    columns = [
+        infer_column(name, reader) if count == 1 else left_out(name, repeated)
+        for name, count in copies.items()
+        if name != target_name
+    ]
     reader.raise_any()
     columns = _with_leaks_flagged(columns, labels, reader)
     if not any(column.is_used for column in columns):
         reasons = "".join(f"\n  {quoted(c.name)} {c.remark}" for c in columns[:20])
         raise TableError(f"{path} has no column that could be a feature{reasons}")
-    # Write the decimal mark down: it may have been inferred from columns that training leaves out.
-    if reader.decimal and table.separator not in ("", ","):
-        settings = settings.model_copy(update={"decimal": reader.decimal})
     target = target.model_copy(update={"avoid": _likely_bad_class(counts)})
-    return Draft(path, settings, target, counts, columns)
+    groups = _one_hot_groups(columns, reader)
+    return Draft(path, settings, target, counts, target_remark, columns, groups)
 
 
-def _target(name: str, is_numeric: bool, reader: ColumnReader) -> TargetSpec:
-    """A numeric target with many values becomes two classes, cut at about its lower quartile."""
-    if is_numeric and len(value_counts(name, reader)) > _MOST_NUMBERED_CLASSES:
-        numbers = reader.numbers(name, FeatureSpec())
-        reader.raise_any()
-        cut = np.nanquantile(numbers[numbers < np.nanmax(numbers)], 0.25, method="lower")
-        return TargetSpec(column=name, at_most=float(cut))
-    return TargetSpec(column=name)
+def _target(name: str, reader: ColumnReader) -> tuple[TargetSpec, str | None]:
+    """The target, and a remark on its cells.
+
+    A numeric target with many values becomes two classes, cut at about its lower quartile.
+    """
+    target, plain = TargetSpec(column=name), plain_number(reader)
+    cells = reader.value_counts(name, plain)
+    has_many = sum(bool(readings(cell)) for cell in cells) > _MOST_NUMBERED_CLASSES
+    if texts := reader.text_among_numbers(name, plain):
+        remark = how_to_mend(texts).replace("in `missing`", "with --missing")
+        if has_many:
+            raise TableError(f"{reader.name}: the target column {quoted(name)} {remark}")
+        return target, remark
+    if not all(map(readings, cells)):
+        return target, None
+    numbers = reader.numbers(name, plain)
+    reader.raise_any()
+    numbers = numbers[~np.isnan(numbers)]
+    if has_many:
+        cut = np.quantile(numbers[numbers < numbers.max()], 0.25, method="lower")
+        target = TargetSpec(column=name, at_most=float(cut))
+    if codes := likely_codes(name, numbers):
+        return target, f"{describe_codes(codes, numbers)}; if so, draft again with --missing"
+    return target, None
+
+
+def _one_hot_groups(columns: list[Column], reader: ColumnReader) -> list[OneHotGroup]:
+    flags = {
+        column.name: read_column(column.name, column.feature, reader)
+        for column in columns
+        if column.is_used and column.feature and column.feature.type == "boolean"
+    }
+    return [
+        OneHotGroup(names, requirement(names, np.column_stack([flags[name] for name in names])))
+        for names in find_groups(flags)
+    ]
 
 
 def _likely_bad_class(counts: dict[str, int]) -> bool | int | float | str:
@@ -91,10 +147,13 @@ def _likely_bad_class(counts: dict[str, int]) -> bool | int | float | str:
         name = truths[1] if len(counts) == 2 else min(counts, key=counts.__getitem__)
     except (ValueError, KeyError):
         name = min(counts, key=counts.__getitem__)
-    if name == "true":
-        return True
-    number = identity(name)
-    return tidy(number) if isinstance(number, int | float) and str(tidy(number)) == name else name
+    return True if name == "true" else as_number(name)
+
+
+def as_number(text: str) -> int | float | str:
+    """The number that is written exactly so, as 1 is and "01" is not, or else the text."""
+    number = identity(text)
+    return tidy(number) if isinstance(number, int | float) and str(tidy(number)) == text else text
 
 
 def _with_leaks_flagged(
@@ -108,14 +167,16 @@ def _with_leaks_flagged(
     for column in columns:
         auc = 0.0
         if column.is_used and (feature := column.feature):
-            values = reader.numbers(column.name, feature)[known]
+            values = read_column(column.name, feature, reader)[known]
             if np.isnan(values).all():
                 column = left_out(column.name, "is empty wherever the target is known")
             elif len(values) >= _FEWEST_ROWS_TO_JUDGE:
                 auc = _single_feature_auc(values, labels[known].astype(int), feature.is_numeric)
         if auc >= _AUC_TO_FLAG:
             remark = f"alone tells the outcome (AUC {auc:.2f}), so it may leak it"
-            column = replace(column, remark=remark)
+            column = replace(
+                column, remark=". It also ".join(filter(None, [remark, column.remark]))
+            )
         flagged.append(column)
         is_leak.append(auc >= _AUC_TO_LEAVE_OUT)
     pairs = list(zip(flagged, is_leak, strict=True))

@@ -7,7 +7,7 @@ import textwrap
 from pathlib import Path
 
 from nextbest.drafting.columns import Column
-from nextbest.drafting.draft import Draft
+from nextbest.drafting.draft import Draft, OneHotGroup
 from nextbest.errors import quoted
 from nextbest.spec.model_toml import TableSpec
 from nextbest.spec.values import tidy
@@ -44,6 +44,7 @@ def as_toml(draft: Draft, home: Path) -> str:
         f"data = {_value(data)}",
     ]
     parts = [top, _table(draft.table), _target(draft), [_SERVICES], *map(_feature, draft.columns)]
+    parts += map(_rule, draft.groups)
     return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
 
 
@@ -55,6 +56,8 @@ def _table(table: TableSpec) -> list[str]:
 def _target(draft: Draft) -> list[str]:
     target, counts = draft.target, draft.class_counts
     lines = ["[target]", f"column = {_value(target.column)}"]
+    if draft.target_remark:
+        lines += _comment(f"CHECK: it {draft.target_remark}.")
     if target.at_most is None:
         sizes = ", ".join(f"{quoted(name)} ({count:,} rows)" for name, count in counts.items())
         lines += _comment(f"CHECK: the class whose probability is the risk, among {sizes}.")
@@ -80,10 +83,17 @@ def _feature(column: Column) -> list[str]:
     lines = [f"[features.{key}]", f'type = "{feature.type}"']
     if feature.values:
         lines.append(f"values = {_value(feature.values)}")
+    codes = [f"# missing = {_value(column.likely_codes)}"] if column.likely_codes else []
     if not column.is_used:
-        return remark + [f"# {line}" for line in lines]
+        return [*remark, *(f"# {line}" for line in lines), *codes]
     cost = "cost_switch = 1" if feature.values else "cost_down = 1                # Or cost_up."
-    return [*remark, *lines, '# role = "direct"', f"# {cost}"]
+    return [*remark, *lines, *codes, '# role = "direct"', f"# {cost}"]
+
+
+def _rule(group: OneHotGroup) -> list[str]:
+    name = re.sub(r"[^A-Za-z0-9]+", "_", f"one_of_{group.names[0]}")
+    rule = [f"# [rules.{name}]", f"# require = {_value(group.requirement)}"]
+    return _comment(f"CHECK: {group.remark}") + rule
 
 
 def _value(value: object) -> str:

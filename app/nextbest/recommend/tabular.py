@@ -92,5 +92,7 @@ def advise_frame(recommender: Recommender, settings: BudgetedSettings, frame: An
     lines = [result_cells(*adviser.advise(row), schema) for row in table.rows()]
     results = pd.DataFrame(lines, frame.index, result_columns(schema))
     kept = frame.iloc[:, list(adviser.people.others.values())]
-    kept = kept.set_axis(clear_of(results.columns, kept.columns), axis=1)
+    has_plain_names = frame.columns.nlevels == 1 and frame.columns.is_unique
+    names = kept.columns if has_plain_names else adviser.people.others
+    kept = kept.set_axis(clear_of(results.columns, names), axis=1)
     return pd.concat([kept, results], axis=1)

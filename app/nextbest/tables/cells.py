@@ -1,31 +1,34 @@
-"""Reading one cell of a table as a feature's value, whichever decimal mark it uses."""
+"""Reading one cell of a table as a feature's value, by the decimal mark of its own column."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from nextbest.errors import quoted
+from nextbest.messages import Value
 from nextbest.spec.features import FeatureSpec
-from nextbest.spec.values import folded
-from nextbest.tables.table import Table
+from nextbest.spec.values import folded, identity, tidy
+
+Cell = str | float
+"""Text, or a non-integer that the file stores as a number, and so has no decimal mark to guess."""
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 MISSING_IF_UNLISTED = MISSING | {"none", "-", "."}
 """The extra spellings could be categories, so they mean missing only if the feature lacks them."""
 
-_FEWEST_VOTES = 3
 _OTHER_MARK = {".": ",", ",": "."}
 _THOUSANDS_MARKS = " '\u00a0\u202f\u2019"
 _MINUS = "\u2212"
+_PLAIN = re.compile(r"-?\d{1,15}(\.\d+)?", re.ASCII)
 
 
 def _pattern(decimal: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}(?:[{_OTHER_MARK[decimal]}{_THOUSANDS_MARKS}]\d{{3}})+"
-    return re.compile(rf"[+\-{_MINUS}]?(?:{grouped}|\d*)(?:[{decimal}]\d*)?(?:[eE][+-]?\d+)?")
+    digits = rf"(?=[{decimal}]?\d)(?:{grouped}|\d*)(?:[{decimal}]\d*)?"
+    return re.compile(rf"[+\-{_MINUS}]?{digits}(?:[eE][+-]?\d+)?")
 
 
 _PATTERNS = {decimal: _pattern(decimal) for decimal in _OTHER_MARK}
@@ -35,83 +38,121 @@ _TO_PLAIN = {
 }
 
 
-def plain_numeral(cell: str, decimal: str) -> str | None:
-    """The cell as Python writes numbers, if it is a number under this decimal mark."""
-    if _PATTERNS[decimal].fullmatch(cell) and any(map(str.isdigit, cell)):
-        return cell.translate(_TO_PLAIN[decimal])
-    return None
+def readings(cell: Cell) -> dict[str, str]:
+    """The cell as Python writes numbers, under each decimal mark that makes it a number.
 
-
-def is_ambiguous(cell: str, likely_decimal: str | None, separator: str) -> bool:
-    """Whether the cell could be two different numbers, as "1,234" could.
-
-    A cell that uses the likely decimal mark is taken at its word. With no likely mark, "1.234" is
-    read as a decimal, except in a file separated by semicolons, where decimal commas are usual.
+    "1,5" has one reading, "15" has two that agree, and "1,500" has two that differ.
     """
-    by_point, by_comma = plain_numeral(cell, "."), plain_numeral(cell, ",")
-    differs = by_point is not None and by_comma is not None and by_point != by_comma
-    if likely_decimal:
-        return differs and likely_decimal not in cell
-    return differs and ("," in cell or separator == ";")
+    if isinstance(cell, float):
+        return dict.fromkeys(_PATTERNS, str(cell))
+    marks = (mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell))
+    return {mark: cell.translate(_TO_PLAIN[mark]) for mark in marks}
 
 
-def net_votes_for_point(cells: Iterable[str | float]) -> int:
-    """How many more of the cells are numbers under a decimal point than under a comma."""
-    return sum(
-        (plain_numeral(cell, ".") is not None) - (plain_numeral(cell, ",") is not None)
-        for cell in cells
-        if isinstance(cell, str) and ("." in cell or "," in cell)
-    )
+def _sole_reading(cell: Cell) -> str | None:
+    numerals = set(readings(cell).values())
+    return numerals.pop() if len(numerals) == 1 else None
+
+
+def with_codes(feature: FeatureSpec, table_codes: Iterable[Value] | None) -> FeatureSpec:
+    """The feature, with the table's codes for missing added to its own.
+
+    A code that is one of the feature's values stays a value.
+    """
+    values = set(map(identity, feature.choices.values))
+    written = [*(feature.missing or []), *(table_codes or [])]
+    codes = {identity(code): code for code in map(_plain_code, written)}
+    missing = [code for key, code in codes.items() if key not in values] or None
+    if missing == feature.missing:
+        return feature
+    return FeatureSpec.model_validate(feature.model_dump() | {"missing": missing})
+
+
+def _plain_code(code: Value) -> Value:
+    """-99 for "-99,0", which would otherwise match only the cells that are spelt that way."""
+    numeral = _sole_reading(code) if isinstance(code, str) else None
+    return tidy(float(numeral)) if numeral and numeral != code else code
+
+
+def is_missing_code(cell: Cell, feature: FeatureSpec) -> bool:
+    return feature.missing is not None and feature.is_missing_code(_sole_reading(cell) or cell)
+
+
+def count_marks(cells: Iterable[Cell], feature: FeatureSpec) -> Counter[str]:
+    """How many of a column's cells prove each decimal mark, by being a number under it alone.
+
+    A cell that proves its thousands mark too, as "1.234,5" does, also counts under both: ".,".
+    """
+    marks: Counter[str] = Counter()
+    for cell, count in Counter(cells).items():
+        if isinstance(cell, str) and ("." in cell or "," in cell):
+            found = readings(cell)
+            if len(found) == 1 and not is_missing_code(cell, feature):
+                (mark,) = found
+                marks[mark] += count
+                marks[_OTHER_MARK[mark] + mark] += count * (_OTHER_MARK[mark] in cell)
+    return marks
 
 
 @dataclass(frozen=True)
 class CellReader:
-    decimal: str | None
-    """The decimal mark. None if neither the user nor the table's cells settle it."""
-    separator: str
+    """Reads the cells of one column."""
+
+    marks: Counter[str]
+    """What `count_marks` found in the column."""
+    declared: str | None
+    """The decimal mark that the user gave, for the cells that the column leaves ambiguous."""
+    points_may_group: bool
+    """Whether the file comes from where 1.100 may mean 1100."""
     setting: str
-    """The spec key or flag that sets the decimal mark, for error messages."""
-    is_sure: bool
-    """Whether it is safe to read the other mark as a thousands mark. A mistake is 1,000-fold."""
+    """The spec key or flag that declares the decimal mark, for error messages."""
 
-    @classmethod
-    def for_table(cls, table: Table, votes: int) -> Self:
-        """Use the declared decimal mark, or else the one that the cells vote for.
-
-        `votes` comes from `net_votes_for_point`. It takes several to be sure, since one or two
-        cells may be typing errors.
-        """
-        declared, separator = table.settings.decimal, table.separator
-        voted = None if votes == 0 else "." if votes > 0 else ","
-        is_sure = bool(declared) or (abs(votes) >= _FEWEST_VOTES and voted != separator)
-        return cls(declared or voted, separator, f"{table.prefix}decimal", is_sure)
-
-    @cached_property
-    def _plain(self) -> re.Pattern[str]:
-        return re.compile(r"-?\d{1,15}(\.\d+)?" if self.decimal == "." else r"-?\d{1,15}", re.ASCII)
-
-    def number(self, cell: str | float, feature: FeatureSpec) -> float:
+    def number(self, cell: Cell, feature: FeatureSpec) -> float:
         """The cell in array form, or NaN if it is missing.
 
         Raises ValueError with a message that is meant to follow the cell's location.
         """
+        if is_missing_code(cell, feature):
+            return np.nan
         if isinstance(cell, float):
             return feature.encode(cell)
-        if feature.is_numeric and self._plain.fullmatch(cell):  # The fast path for most cells.
-            return feature.encode(float(cell))
         if feature.is_coded and feature.choices.find(cell) is not None:
             return feature.encode(cell)
-        if folded(cell) in MISSING_IF_UNLISTED:
+        numeral = self.numeral(cell)
+        if numeral is None:
+            return np.nan if folded(cell) in MISSING_IF_UNLISTED else feature.encode(cell)
+        if feature.is_missing_code(numeral):
             return np.nan
-        if not self.is_sure and is_ambiguous(cell, self.decimal, self.separator):
+        return feature.encode(float(numeral) if feature.type == "number" else numeral)
+
+    def numeral(self, cell: str) -> str | None:
+        """The cell as Python writes numbers, or None if it is no number.
+
+        Raises ValueError if it could be two numbers, or breaks with its column's decimal mark.
+        """
+        points, commas = self.marks.get(".", 0), self.marks.get(",", 0)
+        decimal = "," if commas > points else "." if points else None
+        if decimal == "." and _PLAIN.fullmatch(cell):  # The fast path for most cells.
+            return cell
+        found = readings(cell)
+        if len(set(found.values())) == 2:
+            return found[self._settle(cell, decimal)]
+        if found and decimal and decimal not in found:
             raise ValueError(
-                f"{quoted(cell)} may hold a decimal mark or a thousands mark; say which mark is "
-                f'the decimal one with {self.setting}: "." or ","'
+                f"{quoted(cell)} does not use its column's decimal mark, {quoted(decimal)}; "
+                "write the whole column in one way"
             )
-        numeral = plain_numeral(cell, self.decimal or ".")
-        if numeral is None and self.decimal and plain_numeral(cell, ",.".strip(self.decimal)):
-            raise ValueError(
-                f"{quoted(cell)} does not use the table's decimal mark, {quoted(self.decimal)} "
-                f"({self.setting})"
-            )
-        return feature.encode(numeral or cell)
+        return next(iter(found.values()), None)
+
+    def _settle(self, cell: str, decimal: str | None) -> str:
+        """The decimal mark by which to read a cell such as "1.100". A mistake is 1,000-fold."""
+        if decimal and (decimal in cell or self.marks[_OTHER_MARK[decimal] + decimal]):
+            return decimal
+        if self.declared:
+            return self.declared
+        if "." in cell and not self.points_may_group:
+            return "."
+        raise ValueError(
+            f"{quoted(cell)} may hold a decimal mark or a thousands mark; say which mark is the "
+            f'decimal one with {self.setting}: "." or ","'
+        )

@@ -2,21 +2,38 @@
 
 import re
 from collections import Counter
-from itertools import chain
+from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from nextbest.arrays import Floats
-from nextbest.errors import TableError, quoted
+from nextbest.errors import TableError, listed, quoted
 from nextbest.messages import Value
 from nextbest.spec.features import FeatureSpec
 from nextbest.spec.values import folded, identity, is_numeral, tidy
-from nextbest.tables.cells import MISSING, CellReader, net_votes_for_point, plain_numeral
+from nextbest.tables.cells import (
+    MISSING,
+    MISSING_IF_UNLISTED,
+    Cell,
+    CellReader,
+    count_marks,
+    is_missing_code,
+    readings,
+)
 from nextbest.tables.table import Table
 
 _CODE = re.compile(r"0\d.*|\d{16,}")
 _FAULTS_SHOWN = 10
+_TEXT_REMEDY = (
+    "Write a number in place of a text such as '<5'. If a text means that the value is unknown, "
+    "list it in missing = [...], under the feature or under [table]."
+)
+_FEW_VALUES = 10
+_LETTERED_CODE = re.compile(r"[A-Za-z]+[-. ]?\d[\w.-]*")  # V57.1, T2a
+_GRADE = re.compile(r"\d+(\+|[A-Za-z]| ?(-|to) ?\d+| or more)")  # 3+, 2b, 4-6
+_QUANTITY = re.compile(r"[<>≤≥=~$€£ ]*-?\d[\d.,]* ?[^\d]*")  # <5, 72 kg, 12%
 
 
 class ColumnReader:
@@ -26,21 +43,49 @@ class ColumnReader:
         self.table, self.name, self.float32_columns = table, table.name, table.float32_columns
         self.cells = table.to_frame()
         self._faults: list[tuple[int, str]] = []
-        self.infer_decimal([])
+        self._readers: dict[str, CellReader] = {}
+        self._has_text_for_a_number = False
 
-    def infer_decimal(self, numeric_columns: list[str]) -> None:
-        cells = set(chain.from_iterable(self.cells[numeric_columns].to_numpy()))
-        self._reader = CellReader.for_table(self.table, net_votes_for_point(cells))
-        self.decimal = self._reader.decimal
+    def find_decimal_marks(self, features: Mapping[str, FeatureSpec]) -> None:
+        """Prepare to read these columns. It must come before `distinct` and `numbers`."""
+        marks = {name: count_marks(self.cells[name].tolist(), f) for name, f in features.items()}
+        self._readers = self.table.cell_readers(marks)
 
-    def distinct(self, name: str) -> list[Value]:
+    def value_counts(self, name: str, feature: FeatureSpec) -> Counter[Cell]:
+        """How often each cell occurs in the column, apart from those that may mean missing."""
+        counts = Counter(self.cells[name].tolist())
+        for cell in list(counts):
+            if str(cell).casefold() in MISSING_IF_UNLISTED or is_missing_code(cell, feature):
+                del counts[cell]
+        return counts
+
+    def text_among_numbers(self, name: str, feature: FeatureSpec) -> list[str]:
+        """The texts in a column that seems to hold amounts, such as "<5" or "refused".
+
+        There are none in a column of names, of codes such as 250.1 and V57, or of grades such as
+        1, 2 and 3+. Only distinct cells count, so the texts may fill any share of the rows.
+        """
+        cells = [cell for cell, _ in self.value_counts(name, feature).most_common()]
+        texts = [str(cell) for cell in cells if not readings(cell)]
+        numbers = [str(cell) for cell in cells if readings(cell)]
+        if sum(bool(_QUANTITY.fullmatch(text)) for text in texts) > _FEW_VALUES:
+            return texts
+        codes = sum(bool(_LETTERED_CODE.fullmatch(text)) for text in texts)
+        are_codes = 2 * codes > len(texts) or all(map(_CODE.fullmatch, numbers))
+        are_grades = len(cells) <= _FEW_VALUES and all(map(_GRADE.fullmatch, texts))
+        are_names = len(numbers) <= 2 < sum(text[0].isalpha() for text in texts)
+        return [] if are_codes or are_grades or are_names else texts
+
+    def distinct(self, name: str, feature: FeatureSpec) -> list[Value]:
         """The column's values in sorted order, each in its most frequent spelling."""
+        is_numeric = all(map(readings, self.value_counts(name, feature)))
         alike: dict[object, list[str]] = {}
         for cell, _ in Counter(self.cells[name]).most_common():
-            if isinstance(cell, float):
-                alike.setdefault(cell, []).append(str(cell))
-            elif folded(cell) not in MISSING:
-                text = (self.decimal == "," and plain_numeral(cell, ",")) or cell
+            text = str(cell)
+            if is_numeric and isinstance(cell, str):
+                with suppress(ValueError):  # As a category, a doubtful number stays as written.
+                    text = self._readers[name].numeral(cell) or cell
+            if folded(text) not in MISSING and not is_missing_code(text, feature):
                 alike.setdefault(identity(text), []).append(text)
         # In a column that also holds "+", read "-" as a negative result, not as missing.
         if not any(str(key).startswith("+") for key in alike):
@@ -78,10 +123,11 @@ class ColumnReader:
         numbers = np.full(len(cells), np.nan)
         for position, cell in enumerate(cells):
             try:
-                numbers[position] = self._reader.number(cell, feature)
+                numbers[position] = self._readers[name].number(cell, feature)
             except ValueError as error:
                 row = self.cells.index[np.argmax(positions == position)]
                 self._faults.append((row, f"  row {row}, column {quoted(name)}: {error}"))
+                self._has_text_for_a_number |= feature.is_numeric and not readings(cell)
                 if len(self._faults) > _FAULTS_SHOWN:
                     self.raise_any()
         column: Floats = numbers[positions]
@@ -91,7 +137,22 @@ class ColumnReader:
         if self._faults:
             lines = [line for _, line in sorted(self._faults)[:_FAULTS_SHOWN]]
             more = ["  and more"] if len(self._faults) > _FAULTS_SHOWN else []
-            raise TableError("\n".join([f"{self.name}:", *lines, *more]))
+            remedy = [_TEXT_REMEDY] if self._has_text_for_a_number else []
+            raise TableError("\n".join([f"{self.name}:", *lines, *more, *remedy]))
+
+
+def how_to_mend(texts: list[str]) -> str:
+    """What is wrong with a column that has `text_among_numbers`, worded to follow "it"."""
+    unknowns = words_for_unknown(texts)
+    amounts = [text for text in texts if text not in unknowns]
+    remedies = [f"write a plain number in place of {quoted(text)}" for text in amounts[:1]]
+    remedies += [f"list {quoted(text)} in `missing` if it means unknown" for text in unknowns[:1]]
+    return f"holds numbers, but also {listed(texts[:5])}; {', and '.join(remedies)}"
+
+
+def words_for_unknown(texts: list[str]) -> list[str]:
+    """The texts that may be codes for missing. "<5" is none: a typical value would be far off."""
+    return [text for text in texts if not any(map(str.isdigit, text))]
 
 
 def _values_from_spellings(spellings: list[str]) -> list[Value]:

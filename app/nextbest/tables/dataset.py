@@ -1,6 +1,6 @@
 """A spec's training table as arrays: its features, its classes and each row's label."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,8 +13,9 @@ from nextbest.messages import Value
 from nextbest.spec.features import FeatureSpec, complete
 from nextbest.spec.model_toml import Spec, TargetSpec, by_key
 from nextbest.spec.schema import Schema
-from nextbest.tables.columns import ColumnReader
-from nextbest.tables.header import require
+from nextbest.tables.cells import with_codes
+from nextbest.tables.columns import ColumnReader, how_to_mend
+from nextbest.tables.header import refuse_repeated, require
 from nextbest.tables.table import Source, Table
 
 MAX_CLASSES = 200
@@ -72,11 +73,14 @@ def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Data
     declared = dict(spec.features)
     if spec.other_features is not None:
         others = [name for name in reader.cells if name != target and name not in declared]
+        refuse_repeated(list(dict.fromkeys(others)), others, reader.name)
         declared |= dict.fromkeys(others, spec.other_features)
     if not declared:
         raise TableError(f"{reader.name} has no column besides the target, {quoted(target)}")
 
-    reader.infer_decimal(_numeric_columns(spec.target, declared))
+    # Each feature takes over the table's codes, so that requests and cohorts honour them too.
+    declared = {name: with_codes(f, spec.table.missing) for name, f in declared.items()}
+    reader.find_decimal_marks(declared | {target: plain_number(reader)})
     classes = read_classes(spec.target, reader)
     declared = {name: _with_values(name, f, reader) for name, f in declared.items()}
     labels = read_labels(spec.target, classes, reader)
@@ -109,7 +113,7 @@ def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
     """Read another table, such as a held-out one, with the features and classes of `like`."""
     features = {feature.name: feature for feature in like.schema}
     reader = _reader(spec, source, features)
-    reader.infer_decimal(_numeric_columns(spec.target, features))
+    reader.find_decimal_marks(features | {spec.target.column: plain_number(reader)})
     labels = read_labels(spec.target, like.classes, reader)
     rows = np.column_stack([reader.numbers(name, feature) for name, feature in features.items()])
     reader.raise_any()
@@ -129,17 +133,22 @@ def _reader(spec: Spec, source: Source, features: Iterable[str]) -> ColumnReader
     return ColumnReader(table)
 
 
-def _numeric_columns(target: TargetSpec, features: Mapping[str, FeatureSpec]) -> list[str]:
-    names = [name for name, feature in features.items() if not feature.is_coded]
-    return names + [target.column] * bool(target.condition)
+def plain_number(reader: ColumnReader) -> FeatureSpec:
+    """How to read a column that declares nothing of its own, such as the target."""
+    return with_codes(FeatureSpec(), reader.table.settings.missing)
 
 
 def _with_values(name: str, feature: FeatureSpec, reader: ColumnReader) -> FeatureSpec:
     """Fill in `values` from the table, for a category or numeric ordinal that lists none."""
     if feature.is_numeric or feature.levels:
         return feature
-    if not (values := reader.distinct(name)):
+    if not (values := reader.distinct(name, feature)):
         raise _empty_column(name, reader)
+    if texts := reader.text_among_numbers(name, feature):
+        raise TableError(
+            f"{reader.name}: column {quoted(name)} {how_to_mend(texts)}. Then give it type = "
+            f'"number". If it really is a category, list its values in features.{name}.values'
+        )
     if feature.type == "ordinal" and any(isinstance(value, str) for value in values):
         raise SpecError(f"features.{name}.values: list {listed(values)} from lowest to highest")
     try:
@@ -162,7 +171,7 @@ def read_classes(target: TargetSpec, reader: ColumnReader) -> list[str]:
                 "others; check target.at_most and target.at_least"
             )
         return ["false", "true"]
-    values = reader.distinct(target.column)
+    values = reader.distinct(target.column, plain_number(reader))
     if not 2 <= len(values) <= MAX_CLASSES:
         is_numeric = len(values) > 2 and not any(isinstance(value, str) for value in values)
         raise TableError(
@@ -178,10 +187,11 @@ def read_labels(target: TargetSpec, classes: list[str], reader: ColumnReader) ->
     """Shape (rows,): each row's position in `classes`, or NaN if its target is empty."""
     if target.condition:
         return _meets_condition(target, reader)
-    return reader.numbers(target.column, FeatureSpec(type="category", values=list(classes)))
+    feature = FeatureSpec(type="category", values=list(classes))
+    return reader.numbers(target.column, with_codes(feature, reader.table.settings.missing))
 
 
 def _meets_condition(target: TargetSpec, reader: ColumnReader) -> Floats:
-    numbers = reader.numbers(target.column, FeatureSpec())
+    numbers = reader.numbers(target.column, plain_number(reader))
     within = np.clip(numbers, target.at_least, target.at_most) == numbers
     return np.where(np.isnan(numbers), np.nan, within)

@@ -1,4 +1,4 @@
-"""Reading rows of cells, through pandas, from delimited text, Parquet, xlsx or a DataFrame."""
+"""Reading a header and rows of cells from delimited text, a binary file or a DataFrame."""
 
 import codecs
 import csv
@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,20 +17,35 @@ import pandas as pd
 
 from nextbest.errors import TableError, listed, quoted
 from nextbest.spec.values import tidy
-from nextbest.tables.header import ROWS_SEARCHED, header_scorer
-
-Cell = str | float
-"""Text, or a non-integer that the file stores as a number, and so has no decimal mark to guess."""
+from nextbest.tables.cells import Cell
+from nextbest.tables.header import ROWS_SEARCHED, Header, find_header, name_key, width
 
 _SEPARATORS = ",;\t|"
 _CELLS_AT_ONCE = 50_000
-_SPARE_COLUMNS = 200  # Read beyond the header, so that a row that is too long can be reported.
-_AS_TEXT = {
-    "header": None,
-    "dtype": object,
-    "na_filter": False,
-    "skip_blank_lines": False,
-    "skipinitialspace": True,
+_XPORT_ZERO = 16.0**-65  # What pandas makes of a zero in a SAS transport file.
+_READ_BY_PANDAS: dict[str, tuple[str, Callable[[Path], pd.DataFrame]]] = {
+    ".dta": ("Stata", pd.read_stata),
+    ".sas7bdat": ("SAS", partial(pd.read_sas, encoding=None)),
+    ".xpt": ("SAS", partial(pd.read_sas, encoding=None)),
+    ".sav": ("SPSS", pd.read_spss),
+    ".zsav": ("SPSS", pd.read_spss),
+}
+_NOT_READ = {
+    "ARFF": ".arff",
+    "R data": ".rdata .rda .rds",
+    "JSON": ".json .jsonl .ndjson",
+    "XML or HTML": ".xml .html .htm",
+    "SPSS portable": ".por",
+    "MATLAB": ".mat",
+    "NumPy": ".npy .npz",
+    "HDF5": ".h5 .hdf5 .hdf",
+    "Arrow": ".feather .arrow",
+    "ORC or Avro": ".orc .avro",
+    "pickle": ".pkl .pickle .joblib",
+    "database": ".db .sqlite .sqlite3 .duckdb .mdb .accdb .dbf",
+    "spreadsheet": ".xls .xlsb .ods .numbers",
+    "document": ".pdf .doc .docx",
+    "compressed": ".zip .gz .bz2 .xz .zst .7z .tar .tgz",
 }
 
 
@@ -45,29 +62,35 @@ class Sheet:
     """The positions of the columns that are stored as float32."""
 
 
-def from_file(path: Path, wanted: Sequence[str], encoding: str, setting: str) -> Sheet:
+def open_sheet(
+    source: Path | pd.DataFrame, wanted: Sequence[str], encoding: str, setting: str
+) -> Sheet:
     """Open a table, and find its header by the `wanted` column names.
 
     `setting` is the spec key or flag that sets the encoding, for error messages.
     """
-    suffix = path.suffix.lower()
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise TableError(f"{setting}: {quoted(encoding)} is not a text encoding") from None
+    if not isinstance(source, Path):
+        return _frame(source, wanted, encoding)
+    suffix = source.suffix.lower()
     if suffix in (".parquet", ".pq"):
-        return _parquet(path)
+        return _parquet(source, encoding)
     if suffix in (".xlsx", ".xlsm"):
-        return _workbook(path, wanted)
-    if suffix in (".xls", ".ods", ".numbers"):
-        raise TableError(f"{path} is in a format that is not read; save it as xlsx or CSV")
-    return _DelimitedText(path, encoding, setting).sheet(wanted)
-
-
-def from_frame(frame: pd.DataFrame) -> Sheet:
-    float32_columns = [at for at, kind in enumerate(frame.dtypes) if str(kind).lower() == "float32"]
-    return Sheet(
-        list(map(_cell, frame.columns)),
-        1,
-        lambda: _typed_rows(frame),
-        float32_columns=float32_columns,
-    )
+        return _workbook(source, wanted)
+    if suffix in _READ_BY_PANDAS:
+        kind, read = _READ_BY_PANDAS[suffix]
+        with _read_errors_reported(source, kind):
+            return _frame(read(source), wanted, encoding)
+    for kind, suffixes in _NOT_READ.items():
+        if suffix in suffixes.split():
+            raise TableError(
+                f"{source}: {kind} files ({suffix}) are not read; save the table as CSV, xlsx or "
+                "Parquet"
+            )
+    return _DelimitedText(source, encoding, setting).sheet(wanted)
 
 
 @dataclass(frozen=True)
@@ -77,82 +100,79 @@ class _DelimitedText:
     setting: str
 
     def sheet(self, wanted: Sequence[str]) -> Sheet:
-        """Choose the separator and the header row that together score best."""
-        score = header_scorer(wanted)
-        separator, top, above = max(
-            (
-                (s, top, i)
-                for s in _SEPARATORS
-                for top in [self._first_rows(s)]
-                for i in range(len(top))
-            ),
-            key=lambda found: score(found[1][found[2]]),
-            default=(",", [[]], 0),
-        )
-        lines_above = above + sum(cell.count("\n") for row in top[:above] for cell in row)
-        header: list[Cell] = [cell.strip() for cell in top[above]]
-        width = 1 + max((at for at, cell in enumerate(header) if cell), default=0)
-        return Sheet(
-            header, above + 2, lambda: self._rows(separator, lines_above, width), separator
+        """Choose the separator under which the header scores best."""
+        tops = {separator: self._first_rows(separator) for separator in _SEPARATORS + " "}
+        headers = {separator: find_header(top, wanted) for separator, top in tops.items()}
+        splitting = [separator for separator in _SEPARATORS if headers[separator].score[1] > 1]
+        separator = max(splitting or _SEPARATORS, key=lambda separator: headers[separator].score)
+        # Names and values have spaces in them, so a space separates only where nothing else does.
+        if not splitting and headers[" "].score > headers[separator].score:
+            separator = " "
+        top, above = tops[separator], _trusted(headers[separator], self.path)
+        lines_above = above + sum(str(cell).count("\n") for row in top[:above] for cell in row)
+        header = top[above][: width(top[above])]
+        if self._has_row_names(top[above:], lines_above):
+            header = ["", *header]
+        return Sheet(header, above + 2, lambda: self._rows(separator, lines_above), separator)
+
+    def _has_row_names(self, top: list[list[Cell]], lines_above: int) -> bool:
+        """Whether each row starts with a quoted name that the header skips, as R writes tables."""
+        header, rows = top[0], [row for row in top[1:] if any(row)]
+        if {len(row) for row in rows} != {len(header) + 1} or not any(row[-1] for row in rows):
+            return False
+        with self._opened() as file:
+            is_quoted = all(line[0] == '"' for line in islice(file, lines_above, lines_above + 2))
+        if is_quoted and len({row[0] for row in rows}) == len(rows):
+            return True
+        raise TableError(
+            f"{self.path}: the rows have {len(header) + 1} cells where the header has "
+            f"{len(header)}, so the first or the last column may lack its name; add it, or in R "
+            "write the table with row.names = FALSE"
         )
 
-    def _first_rows(self, separator: str) -> list[list[str]]:
-        with self._opened() as file:
-            widest = max(file.readline().count(separator) for _ in range(ROWS_SEARCHED))
-            names = range(widest + _SPARE_COLUMNS)
-            # A wrong separator or a stray quotation mark can break parsing, so retry on fewer rows.
-            for count in (ROWS_SEARCHED, 10, 3, 1):
-                file.seek(0)
-                with suppress(pd.errors.ParserError):
-                    top = pd.read_csv(file, sep=separator, names=names, nrows=count, **_AS_TEXT)
-                    return list(top.to_numpy().tolist())
-        return []
+    def _first_rows(self, separator: str) -> list[list[Cell]]:
+        rows: list[list[Cell]] = []
+        # A wrong separator or a stray quotation mark may break parsing part of the way down.
+        with self._opened() as file, suppress(csv.Error):
+            reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+            rows.extend([cell.strip() for cell in row] for row in islice(reader, ROWS_SEARCHED))
+        return rows or [[]]
 
-    def _rows(self, separator: str, lines_above: int, width: int) -> Iterator[list[Cell]]:
+    def _rows(self, separator: str, lines_above: int) -> Iterator[list[Cell]]:
         with self._opened() as file:
-            for _ in range(lines_above):
-                file.readline()
-            # Only the Python engine tells a short row from one that ends in empty cells. That
-            # matters, because a short row's cells may have shifted.
-            blocks = pd.read_csv(
-                file,
-                sep=separator,
-                engine="python",
-                names=range(width + _SPARE_COLUMNS),
-                chunksize=1 + _CELLS_AT_ONCE // (width + _SPARE_COLUMNS),
-                **_AS_TEXT,
-            )
-            rows = (row for block in blocks for row in block.to_numpy().tolist())
-            next(rows)
-            for row in rows:
-                yield [cell.strip() for cell in row if cell is not None]
+            lines = islice(file, lines_above, None)
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+            for row in islice(reader, 1, None):
+                yield [cell.strip() for cell in row]
 
     @contextmanager
     def _opened(self) -> Iterator[TextIO]:
         path, encoding = self.path, self.encoding
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
         try:
-            is_utf8 = codecs.lookup(encoding).name == "utf-8"
-            file = path.open(encoding="utf-8-sig" if is_utf8 else encoding)
+            with path.open(encoding="utf-8-sig" if is_utf8 else encoding) as file:
+                yield file
         except OSError as error:
             raise TableError(f"cannot read the table {path}: {error.strerror}") from None
-        except LookupError:
-            raise TableError(f"{self.setting}: {quoted(encoding)} is not a text encoding") from None
-        try:
-            with file:
-                yield file
         except UnicodeError:
             raise TableError(
                 f"{path} is not {encoding} text; save it as CSV in UTF-8, or name its encoding "
                 f'with {self.setting}: "cp1252", say, or "utf-16"'
             ) from None
-        except (pd.errors.ParserError, csv.Error) as error:
+        except csv.Error as error:
             raise TableError(
                 f"{path} cannot be split into rows ({error}); look for a stray quotation mark, or "
                 "two rows on one line"
             ) from None
 
 
-def _parquet(path: Path) -> Sheet:
+def _trusted(header: Header, path: Path) -> int:
+    if header.doubt:
+        raise TableError(f"{path}: {header.doubt}")
+    return header.position
+
+
+def _parquet(path: Path, encoding: str) -> Sheet:
     with _read_errors_reported(path, "Parquet"):
         import pyarrow.parquet
 
@@ -162,7 +182,7 @@ def _parquet(path: Path) -> Sheet:
         with _read_errors_reported(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
             for batch in file.iter_batches(1 + _CELLS_AT_ONCE // len(stored)):
                 frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-                yield from _typed_rows(frame)
+                yield from _typed_rows(_columns(frame), encoding)
 
     float32_columns = [at for at, kind in enumerate(stored.types) if kind == pyarrow.float32()]
     return Sheet(list(map(_cell, stored.names)), 1, rows, float32_columns=float32_columns)
@@ -173,21 +193,19 @@ def _workbook(path: Path, wanted: Sequence[str]) -> Sheet:
         frames = pd.read_excel(
             path, sheet_name=None, engine="openpyxl", header=None, dtype=object, na_filter=False
         )
-    score = header_scorer(wanted)
-    candidates = [
-        (score(header), name, above, header)
-        for name, frame in frames.items()
-        for above, header in enumerate(_typed_rows(frame[:ROWS_SEARCHED]))
-    ]
-    if not candidates:
+    tops = {name: list(_typed_rows(_columns(f[:ROWS_SEARCHED]))) for name, f in frames.items()}
+    headers = {name: find_header(top, wanted) for name, top in tops.items() if top}
+    if not headers:
         raise TableError(f"{path} is empty")
-    best, name, above, header = max(candidates, key=lambda found: found[0])
-    tied_sheets = dict.fromkeys(found[1] for found in candidates if found[0] == best)
-    if best[0] and len(tied_sheets) > 1:
+    best = max(header.score for header in headers.values())
+    name, *tied = (name for name, header in headers.items() if header.score == best)
+    if best[0] and tied:
         raise TableError(
-            f"{path} has the table on the sheets {listed(tied_sheets)}; keep one of them"
+            f"{path} has the table on the sheets {listed([name, *tied])}; keep one of them"
         )
-    return Sheet(header, above + 2, lambda: _typed_rows(frames[name][above + 1 :]))
+    above = _trusted(headers[name], path)
+    header, body = tops[name][above], _columns(frames[name][above + 1 :])
+    return Sheet(header[: width(header)], above + 2, lambda: _typed_rows(body))
 
 
 @contextmanager
@@ -202,12 +220,47 @@ def _read_errors_reported(path: Path, kind: str) -> Iterator[None]:
         raise TableError(f"cannot read {path} as {kind}: {error}") from None
 
 
-def _typed_rows(frame: pd.DataFrame) -> Iterator[list[Cell]]:
-    columns = (column.array for _, column in frame.items())
-    return ([_cell(value) for value in row] for row in zip(*columns, strict=True))
+def _frame(frame: pd.DataFrame, wanted: Sequence[str], encoding: str) -> Sheet:
+    """The frame's columns in their order, and then any wanted ones that its index holds."""
+    keys = set(map(name_key, wanted))
+    header = [_name(label, keys, encoding) for label in frame.columns]
+    columns, absent = _columns(frame), keys.difference(map(name_key, header))
+    for level, label in enumerate(frame.index.names):
+        if name_key(name := _name(label, keys, encoding)) in absent:
+            header.append(name)
+            columns.append(frame.index.get_level_values(level).array)
+    float32_columns = [at for at, column in enumerate(columns) if _is_float32(column)]
+    return Sheet(header, 1, lambda: _typed_rows(columns, encoding), "", float32_columns)
 
 
-def _cell(value: Any) -> Cell:
+def _name(label: Any, keys: set[str], encoding: str) -> Cell:
+    """A column's name. Levels are joined, as in "labs_hdl", unless one alone is what is wanted."""
+    if not isinstance(label, tuple):
+        return _cell(label, encoding)
+    levels = [str(_cell(level, encoding)) for level in label]
+    joined = "_".join(level for level in levels if level and not level.startswith("Unnamed: "))
+    names = (joined, str(label), *reversed(levels))
+    return next((name for name in names if name_key(name) in keys), joined)
+
+
+def _columns(frame: pd.DataFrame) -> list[Any]:
+    return [column.array for _, column in frame.items()]
+
+
+def _is_float32(column: Any) -> bool:
+    values = getattr(column, "categories", column)
+    return bool(getattr(values.dtype, "numpy_dtype", values.dtype) == np.float32)
+
+
+def _typed_rows(columns: list[Any], encoding: str = "utf-8") -> Iterator[list[Cell]]:
+    # Arrow and categorical columns would hand out a float32 0.1 widened, as 0.10000000149.
+    columns = [c.to_numpy("float32", na_value=np.nan) if _is_float32(c) else c for c in columns]
+    return ([_cell(value, encoding) for value in row] for row in zip(*columns, strict=True))
+
+
+def _cell(value: Any, encoding: str = "utf-8") -> Cell:
+    if isinstance(value, bytes):
+        value = value.decode(encoding, errors="backslashreplace")
     if isinstance(value, str):
         return value.strip()
     if pd.isna(value) is True:
@@ -216,6 +269,8 @@ def _cell(value: Any) -> Cell:
         return str(bool(value)).lower()
     if isinstance(value, float | np.floating | Decimal):
         number = tidy(float(str(value)))  # Going through text keeps a float32 0.1 as 0.1.
+        if number == _XPORT_ZERO:
+            return "0"
         return number if isinstance(number, float) else str(number)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return str(value.date())

@@ -1,6 +1,7 @@
 """A table of people: which columns are features, and each row as an instance."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -8,8 +9,7 @@ from itertools import islice
 from nextbest.errors import TableError, quoted
 from nextbest.messages import Faults, Value
 from nextbest.spec.schema import Schema
-from nextbest.tables.cells import CellReader, net_votes_for_point
-from nextbest.tables.files import Cell
+from nextbest.tables.cells import Cell, CellReader, count_marks
 from nextbest.tables.header import require
 from nextbest.tables.table import Row, Table
 
@@ -24,12 +24,15 @@ class People:
     features: dict[str, int]
     """Each feature's position among a row's cells, by name."""
     others: dict[str, int]
-    """The same for every other column. These identify the person."""
-    reader: CellReader
+    """The same for every other column. These identify the person.
+
+    A repeated name is numbered as pandas does it: "note", "note.1".
+    """
+    readers: dict[str, CellReader]
 
     @classmethod
     def survey(cls, table: Table, schema: Schema, impute: bool) -> "People":
-        """Read the table once, to count its rows and infer its decimal mark.
+        """Read the table once, to count its rows and find each feature's decimal mark.
 
         A fault of the whole file is thus reported before any work starts.
         """
@@ -37,20 +40,15 @@ class People:
         if not (impute and features):
             remedy = "; or impute what is missing" * bool(features)
             require(list(schema.columns), table.columns, table.name, remedy)
-        numeric = [at for name, at in features.items() if not schema[schema.columns[name]].is_coded]
-        count = votes = 0
+        count, marks = 0, {name: Counter[str]() for name in features}
         for rows in in_chunks(table.rows(), _ROWS_PER_CHUNK):
             count += len(rows)
-            distinct = {row.cells[at] for row in rows if not row.fault for at in numeric}
-            votes += net_votes_for_point(distinct)
+            for name, at in features.items():
+                cells = (row.cells[at] for row in rows if not row.fault)
+                marks[name] += count_marks(cells, schema[schema.columns[name]])
         if not count:
             raise TableError(f"{table.name} has no rows below its header")
-        others = {
-            name or f"column {at + 1}": at
-            for at, name in enumerate(table.columns)
-            if name not in features
-        }
-        return cls(count, features, others, CellReader.for_table(table, votes))
+        return cls(count, features, _others(table.columns, features), table.cell_readers(marks))
 
     def identifiers(self, row: Row) -> dict[str, Cell]:
         return {name: row.cells[at] for name, at in self.others.items()}
@@ -64,7 +62,7 @@ class People:
         for name, at in self.features.items():
             feature, cell = schema[schema.columns[name]], row.cells[at]
             try:
-                number = self.reader.number(cell, feature)
+                number = self.readers[name].number(cell, feature)
             except ValueError as error:
                 faults.add("instance", name, detail=str(error))
                 continue
@@ -75,6 +73,19 @@ class People:
                 faults.add("instance", name, detail=f"is missing{written}; fill it in, or impute")
         faults.raise_any()
         return values
+
+
+def _others(columns: list[str], features: dict[str, int]) -> dict[str, int]:
+    others: dict[str, int] = {}
+    for at, written in enumerate(columns):
+        if written not in features:
+            name = first = written or f"column {at + 1}"
+            copies = 0
+            while name in others or (copies and name in columns):
+                copies += 1
+                name = f"{first}.{copies}"
+            others[name] = at
+    return others
 
 
 def in_chunks(rows: Iterator[Row], size: int) -> Iterator[list[Row]]:

@@ -1,6 +1,7 @@
 """A user's table: its named columns, and its rows of cells."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -8,8 +9,8 @@ import pandas as pd
 
 from nextbest.errors import TableError, quoted
 from nextbest.spec.model_toml import TableSpec
-from nextbest.tables import files
-from nextbest.tables.files import Cell
+from nextbest.tables.cells import Cell, CellReader
+from nextbest.tables.files import open_sheet
 from nextbest.tables.header import column_names
 
 Source: TypeAlias = Path | pd.DataFrame
@@ -37,15 +38,13 @@ class Table:
     def __init__(
         self, source: Source, wanted: Sequence[str], settings: TableSpec, prefix: str = IN_THE_SPEC
     ) -> None:
+        self.source = source
         self.settings, self.prefix = settings, prefix
-        if isinstance(source, Path):
-            self.name = str(source)
-            self._sheet = files.from_file(source, wanted, settings.encoding, f"{prefix}encoding")
-        else:
-            self.name, self._sheet = "the DataFrame", files.from_frame(source)
+        self.name = str(source) if isinstance(source, Path) else "the DataFrame"
+        self._sheet = open_sheet(source, wanted, settings.encoding, f"{prefix}encoding")
         self.separator = self._sheet.separator
         self.columns = column_names(self._sheet.header, wanted, self.name)
-        """The columns' names, with "" for a column that has none."""
+        """The columns' names, with "" for a column that has none. Unwanted names may repeat."""
         self.float32_columns = {
             name for at, name in enumerate(self.columns) if at in self._sheet.float32_columns
         }
@@ -77,6 +76,16 @@ class Table:
             raise TableError(f"{self.name} has no rows below its header")
         cells = pd.DataFrame(list(rows.values()), list(rows), self.columns, dtype=object)
         return cells.loc[:, ~cells.columns.str.fullmatch(r"|__index_level_\d+__")]
+
+    def cell_readers(self, marks: Mapping[str, Counter[str]]) -> dict[str, CellReader]:
+        """A reader for each column, given what `count_marks` found in it.
+
+        No column settles another's decimal mark. But decimal commas anywhere, like semicolons
+        between the cells, mean that 1.100 can no longer be taken for granted.
+        """
+        has_commas = self.separator == ";" or any(m[","] > m["."] for m in marks.values())
+        declared, setting = self.settings.decimal, f"{self.prefix}decimal"
+        return {name: CellReader(m, declared, has_commas, setting) for name, m in marks.items()}
 
     def _swallows_rows(self, cell: Cell) -> bool:
         """Whether the cell holds whole rows of the file.

@@ -1,0 +1,77 @@
+"""Spotting numbers that probably stand for a missing value: -99, 999, or an impossible zero."""
+
+import re
+
+import numpy as np
+
+from nextbest.arrays import Floats
+from nextbest.drafting.identifiers import words_of
+from nextbest.spec.values import tidy
+
+_CUSTOMARY = re.compile(r"-1|-?(7+|8+|9+|666+|9+[5-8]|99+\.9+)")
+_NEVER_ZERO = re.compile(
+    r"glucose|bmi|[sd]?bp|trestbps|pressure|systolic|diastolic|pulse|weight|height|waist|insulin"
+    r"|chol(esterol)?|[hl]dl|skin(fold)?|thickness|triceps|creatinine|ha?emoglobin|hba|albumin"
+)
+_MAY_BE_ZERO = re.compile(
+    r"dose|units|loss|gain|change|diet(ary)?|intake|per|hours|minutes|days|weeks|months|years"
+    r"|count|num(ber)?|times|cig(arette)?s?|drinks|income|salary|cost|score"
+)
+
+
+def likely_codes(name: str, numbers: Floats) -> list[int | float]:
+    """The suspect values, in order. `numbers`, of shape (values,), has no empty cells."""
+    values, counts = np.unique(numbers, return_counts=True)
+    is_customary = np.array([bool(_CUSTOMARY.fullmatch(str(tidy(v)))) for v in values.tolist()])
+    if len(values) < 3 or (~is_customary).sum() < 2:
+        return []
+    rest = _with_neighbours(values[~is_customary], values)
+    codes = []
+    # Codes come in families, such as 77, 88 and 99. If one stands out, so do those beside it.
+    for side in (values < rest[0], values > rest[-1]):
+        if any(_stands_out(v, n, rest) for v, n in zip(values[side], counts[side], strict=True)):
+            codes += values[side].tolist()
+    # A code may also hide among real values, and show only by how often it occurs.
+    is_spike = counts >= 5 * max(counts[~is_customary].max(), 2)
+    codes += values[is_spike & (abs(values) >= 77) & (len(rest) > 20)].tolist()
+    if _has_impossible_zeros(name, numbers[~np.isin(numbers, codes)]):
+        codes.append(0)
+    return [tidy(code) for code in sorted(set(codes))]
+
+
+def _with_neighbours(rest: Floats, values: Floats) -> Floats:
+    """The span of `values` that `rest` covers, grown by those that adjoin it, as 7 and 8 do 6.
+
+    Both are distinct and sorted. A range that starts at zero does not grow below it.
+    """
+    step = np.diff(rest).max()
+    low, high = values.searchsorted(rest[[0, -1]])
+    while low and values[low] - values[low - 1] <= step and not values[low - 1] < 0 <= values[low]:
+        low -= 1
+    while high + 1 < len(values) and values[high + 1] - values[high] <= step:
+        high += 1
+    return values[low : high + 1]
+
+
+def _stands_out(code: float, count: int, rest: Floats) -> bool:
+    """Whether a customary code lies apart from the `rest`, which are distinct and sorted."""
+    if code < 0 <= rest[0]:
+        return code != -1 or len(rest) > 5  # With few other values, -1 is the end of a scale.
+    gap = max(rest[0] - code, code - rest[-1])
+    if abs(code) < 10:  # As in a questionnaire: 1 for yes, 2 for no, and 9 for "don't know".
+        return bool(code == 9 and count > 1 and gap >= 4 and not np.any(rest % 1))
+    # A long tail has gaps of its own, so a code that is seen only once or twice needs a wider one.
+    return bool(gap > np.ptp(rest) / 2 and (count > 2 or gap > 3 * np.diff(rest).max()))
+
+
+def _has_impossible_zeros(name: str, numbers: Floats) -> bool:
+    """Real zeros, as of cigarettes, have small values next to them. A blood pressure's have not."""
+    positive, words = numbers[numbers > 0], words_of(name)
+    distinct = len(np.unique(positive))
+    if distinct <= 10 or numbers.min() != 0 or any(map(_MAY_BE_ZERO.fullmatch, words)):
+        return False
+    least, low, q1, median, q3 = np.quantile(positive, [0, 0.05, 0.25, 0.5, 0.75])
+    if any(map(_NEVER_ZERO.fullmatch, words)):
+        return bool(least > median / 20)
+    is_rare = len(positive) > 0.75 * len(numbers)
+    return bool(is_rare and distinct > 20 and low > 1.5 * (q3 - q1) and least > median / 4)
