@@ -7,6 +7,7 @@ NextbestError
 ├── UnknownModelError   no served model answers to that name
 ├── ModelChangedError   the request pins a version that is no longer served
 └── RequestError        the request has faults, all listed in `faults`
+    └── EstimatorError  the user's own estimator crashed on it
 """
 
 from collections.abc import Iterable, Sequence
@@ -64,6 +65,14 @@ class RequestError(NextbestError):
 
     def __str__(self) -> str:
         return "; ".join(f"{fault.pointer or 'request'}: {fault.detail}" for fault in self.faults)
+
+
+class EstimatorError(RequestError):
+    """The user's own estimator crashed, with the exception in `__cause__`.
+
+    Nobody can tell whether the request is to blame, so over HTTP it is a 500. It is a RequestError
+    so that code which goes through many people loses only this one to it.
+    """
 
 
 def quoted(value: object) -> str:

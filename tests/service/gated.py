@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-HELD, BROKEN = 111, 112
+HELD, BROKEN, EXHAUSTED = 111, 112, 113
 
 
 class Gated:
@@ -18,6 +18,8 @@ class Gated:
         if table.age[0] == BROKEN:
             warnings.warn(f"odd age {table.age[0]}", stacklevel=1)
             raise ValueError(f"cannot take the age {table.age[0]}")
+        if table.age[0] == EXHAUSTED:
+            raise MemoryError(f"no room for the age {table.age[0]}")
         while table.age[0] == HELD and not Path(os.environ["GATE"]).exists():
             time.sleep(0.01)
         risk = 1 / (1 + np.exp(1 - table.smokes / 10))

@@ -13,7 +13,7 @@ import nextbest
 from nextbest.service.middleware import MonitoringMiddleware
 from tests.cli.running import run
 from tests.cohort import FEATURES, cohort
-from tests.service.gated import BROKEN, HELD, Gated
+from tests.service.gated import BROKEN, EXHAUSTED, HELD, Gated
 from tests.service.running import running, samples, wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -103,6 +103,34 @@ def test_nothing_that_a_client_sends_reaches_the_log_or_the_metrics(client):
         response.json()["model_version"],
         True,
     )
+
+
+def logged(client, response):
+    request_id = response.headers["x-request-id"]
+    wait_for(lambda: request_id in client.log())
+    lines = [json.loads(line) for line in client.log().splitlines()]
+    return lines[: 1 + [line.get("request_id") for line in lines].index(request_id)]
+
+
+@pytest.mark.parametrize(("age", "kind"), [(BROKEN, "ValueError"), (EXHAUSTED, "MemoryError")])
+@pytest.mark.parametrize("path", ["/predict", "/recommend"])
+def test_an_estimators_crash_is_a_logged_500(client, path, age, kind):
+    response = client.post(path, json={"instance": {"age": age, "smokes": 9}})
+    line = logged(client, response)[-1]
+    assert (response.status_code, line["level"], line["cause"]["error"]) == (500, "error", kind)
+    assert line["cause"]["trace"][-1].endswith("in predict_proba")
+    assert f"age {age}" not in client.log() + response.text
+
+
+def test_a_crash_in_a_batch_is_logged_and_spares_the_others(client):
+    instances = [{"age": age, "smokes": 9} for age in (50, EXHAUSTED, 60)]
+    response = client.post("/recommend/batch", json={"instances": instances})
+    results = response.json()["results"]
+    assert [result["plan"] is None for result in results] == [False, True, False]
+    assert "fails with MemoryError" in results[1]["errors"][0]["detail"]
+    crash = logged(client, response)[-2]
+    assert (crash["level"], crash["cause"]["error"]) == ("error", "MemoryError")
+    assert f"age {EXHAUSTED}" not in client.log() + response.text
 
 
 def test_a_crash_is_logged_by_its_place_and_not_its_message(capsys):

@@ -11,7 +11,14 @@ import numpy as np
 
 from nextbest.arrays import Floats
 from nextbest.diagnose.interviewer import Interviewer
-from nextbest.errors import Fault, ModelChangedError, RequestError, UnknownModelError, quoted
+from nextbest.errors import (
+    EstimatorError,
+    Fault,
+    ModelChangedError,
+    RequestError,
+    UnknownModelError,
+    quoted,
+)
 from nextbest.messages import Faults, Request
 from nextbest.recommend.recommender import Recommender
 from nextbest.recommend.request import BudgetedSettings
@@ -62,6 +69,11 @@ class TrainedModel:
         try:
             trained = cls(manifest, packed)
             trained._replay_probes()
+        except ImportError as error:
+            raise folder.unusable_here(place, str(error)) from error
+        except EstimatorError as error:
+            reason = f"fails with {error.__cause__!r}; install what it was trained with"
+            raise folder.unusable_here(place, reason) from error
         except Exception as error:  # Unpickling an estimator runs code that may raise anything.
             raise folder.damaged(place, f"{type(error).__name__}: {error}") from error
         return trained
@@ -141,5 +153,9 @@ class TrainedModel:
 def _made_up(feature: Feature, rng: np.random.Generator) -> float:
     if feature.levels:
         return float(rng.choice(feature.levels))
-    value = rng.uniform(feature.training_min or 0.0, feature.training_max or 0.0)
-    return float(np.clip(round(value) if feature.type == "integer" else value, *feature.bounds))
+    low, high = feature.training_min or 0.0, feature.training_max or 0.0
+    value = rng.uniform(low, high)
+    # A number whose range has whole ends may be a code, of which an estimator takes no fraction.
+    is_code = feature.role == "fixed" and not (low % 1 or high % 1 or (feature.step or 1) % 1)
+    is_whole = feature.type == "integer" or is_code
+    return float(np.clip(round(value) if is_whole else value, *feature.bounds))

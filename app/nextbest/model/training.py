@@ -1,5 +1,6 @@
 """From a spec and its table to a trained model."""
 
+import logging
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,11 +14,11 @@ import pandas as pd
 from nextbest.arrays import Part
 from nextbest.diagnose.fitting.selection import fit_class_models
 from nextbest.diagnose.policy import cost_matrix
-from nextbest.errors import RequestError, SpecError, TableError, listed
+from nextbest.errors import EstimatorError, RequestError, SpecError, TableError, listed
 from nextbest.messages import Faults
 from nextbest.model.recommend_training import RecommendTrainer
 from nextbest.model.trained import TrainedModel
-from nextbest.risk.importers.adopt import read_estimator
+from nextbest.risk.importers.pickles import read_estimator
 from nextbest.spec.model_toml import DiagnoseSpec, RecommendSpec, Spec, checked_spec, read_spec
 from nextbest.storage import folder
 from nextbest.storage.manifest import Manifest, Quality, TrainingFacts, version_of
@@ -64,7 +65,23 @@ def train(spec: Spec, sources: Sources, progress: Progress) -> TrainedModel:
     return fit(spec, read_dataset(spec, sources.home, sources.data), sources, progress)
 
 
+def log_warnings(line: str) -> None:
+    """The `Progress` of a caller who asked for none. A warning must still reach them."""
+    if line.startswith("Warning:"):
+        logging.getLogger("nextbest").warning(line)
+
+
 def fit(spec: Spec, data: Dataset, sources: Sources, progress: Progress) -> TrainedModel:
+    try:
+        return _fit(spec, data, sources, progress)
+    except EstimatorError as error:
+        raise SpecError(
+            f"recommend.estimator: fails on values that the spec allows ({error.__cause__!r}); "
+            "narrow the feature's type or values"
+        ) from error.__cause__
+
+
+def _fit(spec: Spec, data: Dataset, sources: Sources, progress: Progress) -> TrainedModel:
     facts = _facts(spec, data, progress)
     parts: dict[str, Part] = {}
     quality = Quality()
@@ -90,13 +107,7 @@ def fit(spec: Spec, data: Dataset, sources: Sources, progress: Progress) -> Trai
     progress("Checking the trained model")
     manifest.model_version = version_of(manifest.to_document())
     trained = TrainedModel(manifest, packed)
-    try:
-        manifest.probes = trained.record_probes()
-    except RequestError as error:
-        raise SpecError(
-            f"recommend.estimator: fails on values that the spec allows ({error.__cause__}); "
-            "narrow the feature's type or values"
-        ) from None
+    manifest.probes = trained.record_probes()
     return trained
 
 

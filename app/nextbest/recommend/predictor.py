@@ -6,6 +6,7 @@ from typing import Any
 
 from nextbest.arrays import Floats
 from nextbest.effects.model import EffectModel
+from nextbest.errors import listed
 from nextbest.messages import Faults, Notice
 from nextbest.recommend.replies import Prediction
 from nextbest.recommend.request import PredictRequest
@@ -17,6 +18,11 @@ _UNUSUAL_PERSON = Notice(
     code="unusual_person",
     message="Taken together, these values lie far outside the training data. Check them; if they "
     "are right, the model has little evidence about this person.",
+)
+_SATURATED = Notice(
+    code="estimator_saturated",
+    message="In training, this model's estimator gave nearly everyone the same or an extreme risk. "
+    "It may lack a step that it was fitted with, such as a scaler. Do not rely on this risk.",
 )
 
 
@@ -34,6 +40,11 @@ class Predictor:
         person = self.schema.person(instance, impute, faults)
         if self.is_unusual(person.row):
             person.warnings.append(_UNUSUAL_PERSON)
+        caveats = self.risk_model.caveats
+        if caveats.is_saturated:
+            person.warnings.append(_SATURATED)
+        if overridden := [name for name in caveats.handles_missing if name in person.imputed]:
+            person.warnings.append(_imputation_overrides(overridden))
         return person
 
     def is_unusual(self, row: Floats) -> bool:
@@ -57,3 +68,12 @@ class Predictor:
         if len(self.effect_model.output_columns):
             results[self.effect_model.part_name] = self.effect_model.expected(rows)
         return results
+
+
+def _imputation_overrides(names: list[str]) -> Notice:
+    return Notice(
+        code="imputation_overrides_estimator",
+        feature=names[0] if len(names) == 1 else None,
+        message=f"A typical value stands in for {listed(names)}. The model's estimator has its own "
+        "handling of a missing value, and might give another risk with it.",
+    )

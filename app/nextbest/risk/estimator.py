@@ -1,19 +1,20 @@
 """A classifier that we cannot compile, called in batches through its own `predict_proba`."""
 
+import io
 import pickle
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from nextbest.arrays import Floats, Part
-from nextbest.errors import Fault, RequestError
-from nextbest.risk.model import RiskModel
+from nextbest.errors import EstimatorError, Fault
+from nextbest.risk.model import Caveats, RiskModel
 from nextbest.spec.schema import Schema
 
-_TOLERANCE = 1e-4  # Some libraries compute in float32.
+ROUNDING = 1e-4
+"""How far probabilities may be from summing to 1. Some libraries compute in float32."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,37 @@ class Argument:
     """Given if the estimator wants the column with the pandas type `category`."""
     dtype: str = "float64"
     """It matters because a scaler rounds by its input's type, and a tree may split right there."""
+    table_dtype: str | None = None
+    """The pandas type that the estimator was fitted on. Numbers that it cannot hold get `dtype`."""
+    ordered: bool = False
+    """Whether the `categories` are."""
+
+    def cells(self, rows: Floats) -> Any:
+        """This column of the rows (rows, features), as an array or Series for the estimator."""
+        values = rows[:, self.column]
+        if self.spellings is not None:
+            levels = np.array(self.levels or range(len(self.spellings)))
+            return self._spellings.take(levels.searchsorted(values)).reset_index(drop=True)
+        if self.table_dtype is None:
+            return values.astype(self.dtype)
+        import pandas as pd  # Slow to import, and a compiled model never needs it.
+
+        kind = pd.api.types.pandas_dtype(self.table_dtype)
+        with np.errstate(invalid="ignore"):
+            typed = values.astype(getattr(kind, "numpy_dtype", kind))
+        if kind.kind != "f" and not np.array_equal(typed, values):
+            return values.astype(self.dtype)
+        return typed if isinstance(kind, np.dtype) else pd.array(typed, dtype=kind)
+
+    @cached_property
+    def _spellings(self) -> Any:
+        import pandas as pd
+
+        spellings = pd.Series(self.spellings, dtype=self.table_dtype)
+        if self.categories is None:
+            return spellings
+        known = spellings.where(spellings.isin(self.categories))
+        return known.astype(pd.CategoricalDtype(self.categories, self.ordered))
 
     def to_part(self) -> Part:
         return {
@@ -39,12 +71,15 @@ class Argument:
             "levels": self.levels,
             "categories": self.categories,
             "dtype": self.dtype,
+            "table_dtype": self.table_dtype,
+            "ordered": self.ordered,
         }
 
     @classmethod
     def from_part(cls, part: Part) -> Self:
         keys = ("name", "column", "spellings", "levels", "categories", "dtype")
-        return cls(*(part[key] for key in keys))
+        optional = {key: part[key] for key in ("table_dtype", "ordered") if key in part}
+        return cls(**{key: part[key] for key in keys}, **optional)
 
 
 @dataclass(frozen=True)
@@ -58,68 +93,80 @@ class BatchedEstimator(RiskModel):
     class_order: list[int]
     """For each of our classes, its position among the estimator's."""
     avoid: int
+    sums_to_one: bool = True
+    """False if it scores each class against the rest, as LightGBM's `multiclassova` does."""
+    caveats: Caveats = field(default=Caveats(), kw_only=True)
 
     def probabilities(self, rows: Floats) -> Floats:
+        return self.predict(self.frame(rows))
+
+    def predict(self, frame: Any) -> Floats:
+        """From a DataFrame of its arguments to the probability of each class, (rows, classes)."""
         try:
-            return self._probabilities(rows)
-        except Exception as error:  # The user's own code may raise anything.
+            result = np.asarray(self.estimator.predict_proba(self._given(frame)), np.float64)
+            self._check_probabilities(result, len(frame))
+        except (Exception, SystemExit) as error:  # The user's own code may raise anything.
             # Its own message may quote values, from the training rows too.
             detail = (
                 f"the model's estimator fails with {type(error).__name__} on these values, or on "
-                "a change to them; its spec should shut them out with min, max or values"
+                "a change to them; mend it, or shut them out in its spec with min, max or values"
             )
-            raise RequestError([Fault("/instance", detail)]) from error
-
-    def _probabilities(self, rows: Floats) -> Floats:
-        result = np.asarray(self.estimator.predict_proba(self.table(rows)), dtype=np.float64)
-        if not (
-            result.shape == (len(rows), len(self.class_order))
-            and np.all(result >= 0)
-            and np.all(np.abs(result.sum(axis=1) - 1) < _TOLERANCE)
-        ):
-            raise ValueError("predict_proba returned something other than probabilities")
+            raise EstimatorError([Fault("/instance", detail)]) from error
         return result[:, self.class_order]
+
+    def frame(self, rows: Floats) -> Any:
+        """The rows (rows, features) as a DataFrame of the estimator's arguments."""
+        import pandas as pd
+
+        return pd.DataFrame({argument.name: argument.cells(rows) for argument in self.arguments})
 
     def table(self, rows: Floats) -> Any:
         """The rows as the estimator takes them."""
-        import pandas as pd  # Slow to import, and a compiled model never needs it.
+        return self._given(self.frame(rows))
 
-        columns = {
-            a.name: rows[:, a.column].astype(a.dtype) if spelt is None else spelt(rows[:, a.column])
-            for a, spelt in zip(self.arguments, self._spellers, strict=True)
-        }
-        table = pd.DataFrame(columns)
-        return table if self.by_name else table.to_numpy()
+    def _given(self, frame: Any) -> Any:
+        return frame if self.by_name else frame.to_numpy()
 
-    @cached_property
-    def _spellers(self) -> list[Callable[[Floats], Any] | None]:
-        return [None if a.spellings is None else _speller(a) for a in self.arguments]
+    def _check_probabilities(self, result: Floats, count: int) -> None:
+        if not (
+            result.shape == (count, len(self.class_order))
+            and np.all((result >= 0) & (result < 1 + ROUNDING))
+            and (not self.sums_to_one or np.all(np.abs(result.sum(axis=1) - 1) < ROUNDING))
+        ):
+            raise ValueError("predict_proba returned something other than probabilities")
 
     def to_part(self) -> Part:
-        return {
+        return self.caveats.to_part() | {
             "by_name": self.by_name,
             "class_order": self.class_order,
             "estimator": pickle.dumps(self.estimator),
             "arguments": [argument.to_part() for argument in self.arguments],
+            "sums_to_one": self.sums_to_one,
         }
 
     @classmethod
     def from_part(cls, part: Part, schema: Schema, classes: int, avoid: int) -> Self:
+        """Raises ImportError if the pickle names code that is not to be found here."""
         return cls(
-            pickle.loads(part["estimator"]),
+            _Unpickler(io.BytesIO(part["estimator"])).load(),
             [Argument.from_part(argument) for argument in part["arguments"]],
             part["by_name"],
             part["class_order"],
             avoid,
+            part.get("sums_to_one", True),
+            caveats=Caveats.from_part(part),
         )
 
 
-def _speller(argument: Argument) -> Callable[[Floats], Any]:
-    import pandas as pd
-
-    spellings = pd.Series(argument.spellings)
-    if (categories := argument.categories) is not None:
-        known = spellings.where(spellings.isin(categories))
-        spellings = known.astype(pd.CategoricalDtype(categories))
-    levels = np.array(argument.levels or range(len(spellings)))
-    return lambda values: spellings.take(levels.searchsorted(values)).reset_index(drop=True)
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        try:
+            return super().find_class(module, name)
+        except (ImportError, AttributeError) as error:
+            remedy = f"install it as it was at training, or put it on PYTHONPATH ({error})"
+            if module == "__main__":
+                remedy = (
+                    "it was defined in the script or notebook that trained the model, so move it "
+                    "into a module that can be imported, then refit and train again"
+                )
+            raise ImportError(f"cannot import {name} from the module {module}; {remedy}") from error

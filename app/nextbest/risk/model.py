@@ -1,6 +1,7 @@
 """The interface of a risk model. Nothing outside this package knows which kind it has."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from nextbest.arrays import Floats, Part
@@ -10,11 +11,31 @@ if TYPE_CHECKING:
     from nextbest.risk.trees import TreeEnsemble
 
 
+@dataclass(frozen=True)
+class Caveats:
+    """What training found out about a user's estimator, for replies to warn of."""
+
+    handles_missing: tuple[str, ...] = ()
+    """The features for which it has its own handling of an empty cell."""
+    is_saturated: bool = False
+    """Whether it gave nearly everyone the same risk, or else wrong risks of about 0 and 1."""
+
+    def to_part(self) -> Part:
+        """Keys for the risk model's own part. Each is optional, and is left out if it is empty."""
+        keys = {"handles_missing": list(self.handles_missing), "is_saturated": self.is_saturated}
+        return {key: value for key, value in keys.items() if value}
+
+    @classmethod
+    def from_part(cls, part: Part) -> Self:
+        return cls(tuple(part.get("handles_missing", ())), part.get("is_saturated", False))
+
+
 class RiskModel(ABC):
     part_name: ClassVar[str]
     """The name of the stored part that holds this kind."""
     avoid: int
     """The position of the class whose probability is the risk."""
+    caveats: Caveats = Caveats()
 
     @abstractmethod
     def probabilities(self, rows: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from nextbest.arrays import Bools, Floats, Ints, Part, Records, frozen
 from nextbest.compiled import compiled
-from nextbest.risk.model import RiskModel
+from nextbest.risk.model import Caveats, RiskModel
 from nextbest.spec.schema import Schema
 
 LEAF = -1
@@ -47,6 +47,7 @@ class TreeEnsemble(RiskModel):
     left_categories: Bools
     node_values: Floats
     avoid: int
+    caveats: Caveats = field(default=Caveats(), kw_only=True)
 
     @property
     def trees(self) -> Self:
@@ -67,7 +68,7 @@ class TreeEnsemble(RiskModel):
     def to_risk(self, score: float) -> float: ...
 
     def to_part(self) -> Part:
-        return {
+        return self.caveats.to_part() | {
             "roots": self.roots,
             "nodes": self.nodes,
             "left_categories": self.left_categories,
@@ -106,7 +107,7 @@ class Forest(TreeEnsemble):
 
     @classmethod
     def from_part(cls, part: Part, schema: Schema, classes: int, avoid: int) -> Self:
-        return cls(*_checked_arrays(part, schema, classes), avoid)
+        return cls(*_checked_arrays(part, schema, classes), avoid, caveats=Caveats.from_part(part))
 
     @cached_property
     def _first_column(self) -> Ints:
@@ -166,7 +167,8 @@ class BoostedTrees(TreeEnsemble):
         tree_class = frozen(part["tree_class"])
         if len(tree_class) != len(part["roots"]) or not set(tree_class) <= set(range(classes)):
             raise ValueError("a boosted tree belongs to no class")
-        return cls(*_checked_arrays(part, schema, 1), avoid, tree_class, classes)
+        arrays = _checked_arrays(part, schema, 1)
+        return cls(*arrays, avoid, tree_class, classes, caveats=Caveats.from_part(part))
 
 
 def _checked_arrays(part: Part, schema: Schema, width: int) -> tuple[Ints, Records, Bools, Floats]:

@@ -115,6 +115,11 @@ def damaged(folder: Path, reason: str) -> ModelFolderError:
     return ModelFolderError(f"the model in {folder} is damaged: {reason}; copy or train it again")
 
 
+def unusable_here(folder: Path, reason: str) -> ModelFolderError:
+    """For a model whose files are sound, but whose estimator needs code that this machine lacks."""
+    return ModelFolderError(f"the model in {folder} holds an estimator that {reason}")
+
+
 def _newer(folder: Path, reason: str) -> ModelFolderError:
     return ModelFolderError(
         f"the model in {folder} was made by a newer nextbest; upgrade nextbest, or train the model "

@@ -1,48 +1,27 @@
 """Adopting a user's fitted classifier: matching it to the spec, and compiling it if possible."""
 
-import pickle
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
-from sklearn.exceptions import InconsistentVersionWarning
 
-from nextbest.arrays import Floats
-from nextbest.errors import RequestError, listed
-from nextbest.risk.estimator import Argument, BatchedEstimator
-from nextbest.risk.importers.categories import encoded_columns, pandas_categories, spellings_for
+from nextbest.errors import EstimatorError, TableError, listed
+from nextbest.risk.estimator import ROUNDING, BatchedEstimator
+from nextbest.risk.importers.arguments import check_fractions, first_working
+from nextbest.risk.importers.category_codes import check_category_codes
+from nextbest.risk.importers.caveats import find_caveats
+from nextbest.risk.importers.comparison import check_rows_are_independent, compare, not_compared
+from nextbest.risk.importers.layout import find_layout
+from nextbest.risk.importers.pickles import check_storable
 from nextbest.risk.importers.source_trees import NotCompilableError, refusal
 from nextbest.risk.importers.translate import translate
+from nextbest.risk.importers.trial import Sample, Trial, holds_numbers
 from nextbest.risk.model import RiskModel
+from nextbest.risk.trees import TreeEnsemble
 from nextbest.spec.values import Choices
 from nextbest.tables.dataset import Dataset
-
-_CHECKED_ROWS = 500
-
-
-def read_estimator(path: Path) -> Any:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", InconsistentVersionWarning)
-            return joblib.load(path)
-    except InconsistentVersionWarning as mismatch:
-        raise refusal(
-            f"{path} was saved by scikit-learn {mismatch.original_sklearn_version}, and may "
-            f"predict wrongly under {mismatch.current_sklearn_version}; refit it, or install "
-            "that version"
-        ) from None
-    except OSError as error:
-        raise refusal(f"cannot read {path}: {error.strerror}") from None
-    except Exception as error:  # Unpickling runs the user's code, which may raise anything.
-        raise refusal(
-            f"{path} does not unpickle ({error!r}); save it with joblib.dump, under the library "
-            "versions that are installed here"
-        ) from None
+from nextbest.tables.pandas_view import pandas_view
 
 
 def adopt(estimator: Any, data: Dataset, avoid: int, progress: Callable[[str], None]) -> RiskModel:
@@ -51,102 +30,79 @@ def adopt(estimator: Any, data: Dataset, avoid: int, progress: Callable[[str], N
         raise refusal("must be a fitted classifier, with predict_proba and classes_")
     if getattr(estimator, "n_outputs_", 1) != 1:
         raise refusal("predicts several targets at once; fit it on the spec's target alone")
-    rows = data.imputed_rows()[:_CHECKED_ROWS]
-    batched = _batched_estimator(estimator, data, avoid, rows)
-    if not data.float32_columns and _depends_on_precision(batched, rows):
-        progress(
-            "The estimator answers differently for float32 and float64, and is given float64. If "
-            "it was fitted on float32, train on a DataFrame or a Parquet file with that type"
-        )
     try:
-        forest = translate(batched, data.schema, rows)
-    except NotCompilableError as reason:
-        _check_storable(estimator)
-        progress(f"The estimator will be called in batches, through predict_proba: {reason}")
-        return batched
-    progress("Compiled the estimator, and checked it against its own predict_proba")
-    return forest
+        view, obstacle = pandas_view(data), None
+    except TableError as error:
+        view, obstacle = {}, str(error)
+    sample = Sample.draw(data, view)
+    trial = _matched(estimator, data, sample, avoid)
+    remarks = check_category_codes(trial.batched, sample)
+    if trial.is_unchanged_by({}):
+        check_fractions(trial, data, sample)
+        check_rows_are_independent(trial)
+        remarks += _precision_remarks(trial, data)
+    else:
+        obstacle = "it answers differently each time"
+
+    model, path = _compiled_or_batched(trial, data, sample)
+    remarks += path
+    remarks += [not_compared(obstacle)] if obstacle else compare(model, trial, data.schema, sample)
+    if not obstacle and (absent := [name for name in data.table_order if name not in view]):
+        remarks.append(f"pandas finds no column {listed(absent)}, so that could not be compared")
+    caveats, warnings = find_caveats(model, trial, data)
+    for remark in remarks + warnings:
+        progress(remark)
+    return replace(model, caveats=caveats)
 
 
-def _batched_estimator(estimator: Any, data: Dataset, avoid: int, rows: Floats) -> BatchedEstimator:
-    """Wrap the estimator so that it takes rows in array form, and try it on `rows`.
-
-    Values are first passed as the table spells them. If the estimator fails on those, they are
-    passed as the spec spells them.
-    """
-    theirs = [str(name) for name in getattr(estimator, "feature_names_in_", [])]
-    by_name = theirs != [f"Column_{i}" for i in range(len(theirs))]  # LightGBM makes those up.
-    ours = _matched_names(theirs, data) if by_name else _names_by_position(estimator, data)
-    names, columns = theirs if by_name else ours, [data.schema.columns[name] for name in ours]
+def _matched(estimator: Any, data: Dataset, sample: Sample, avoid: int) -> Trial:
+    """A trial of the estimator, wrapped so that it gets its input as it did when it was fitted."""
     class_order = _class_order(estimator, data.classes)
-    encoded = encoded_columns(estimator, names)
-    typed = pandas_categories(estimator, [data.schema[column] for column in columns])
-    for written in (data.spellings, {}):
-        arguments = []
-        for name, column in zip(names, columns, strict=True):
-            feature = data.schema[column]
-            categories = typed.get(feature.name)
-            known = categories or encoded.get(name)
-            spellings = spellings_for(feature, known, written.get(feature.name, {}))
-            dtype = "float32" if feature.name in data.float32_columns else "float64"
-            arguments.append(Argument(name, column, spellings, feature.levels, categories, dtype))
-        batched = BatchedEstimator(estimator, arguments, by_name, class_order, avoid)
-        try:
-            batched.probabilities(rows)
-        except RequestError as error:
-            failure = error.__cause__
-        else:
-            return batched
-    raise refusal(f"fails on the training rows, given with the spec's names and values: {failure}")
-
-
-def _depends_on_precision(batched: BatchedEstimator, rows: Floats) -> bool:
-    as_float32 = replace(
-        batched, arguments=[replace(a, dtype="float32") for a in batched.arguments]
-    )
-    with suppress(RequestError), warnings.catch_warnings(action="ignore"):
-        return bool(
-            np.abs(as_float32.probabilities(rows) - batched.probabilities(rows)).max() > 1e-3
-        )
-    return False
-
-
-def _check_storable(estimator: Any) -> None:
+    template = BatchedEstimator(estimator, [], True, class_order, avoid, sums_to_one=False)
     try:
-        pickle.dumps(estimator)
-    except Exception as error:  # Pickling runs the user's code, which may raise anything.
-        raise refusal(
-            f"cannot be pickled ({error}); move each lambda or local function into a module that "
-            "the server can import"
-        ) from None
-
-
-def _matched_names(theirs: list[str], data: Dataset) -> list[str]:
-    """The spec's name for each of the estimator's. LightGBM writes "_" for a space."""
-    features = data.schema.columns
-    spaced = {name.replace(" ", "_"): name for name in features}
-    names = [name if name in features else spaced.get(name, name) for name in theirs]
-    faults = []
-    if unknown := [name for name in names if name not in features]:
-        faults.append(f"takes {listed(unknown)}, which the spec does not declare as features")
-    if unused := [name for name in features if name not in names]:
-        faults.append(f"was not fitted on the spec's features {listed(unused)}")
-    if faults:
-        raise refusal(", and ".join(faults))
-    return names
-
-
-def _names_by_position(estimator: Any, data: Dataset) -> list[str]:
-    """Without names, the order is trusted only where the spec and the table agree on it."""
-    names = list(data.schema.columns)
-    if getattr(estimator, "n_features_in_", len(names)) != len(names):
-        raise refusal(f"takes {estimator.n_features_in_} features, but the spec has {len(names)}")
-    if names != data.table_order:
-        raise refusal(
-            "was fitted without feature names, and the spec and the table order the features "
-            "differently; fit it on a DataFrame, or put both in the estimator's order"
+        return find_layout(
+            estimator, data, sample, lambda layout: first_working(template, layout, data, sample)
         )
-    return names
+    except EstimatorError as error:
+        cause = str(error.__cause__).partition("Stack trace")[0].strip()
+        remedy = "it needs the values, and the library versions, that it was fitted with"
+        numbers = [f.name for f in data.schema if f.is_numeric and f.name in sample.cells]
+        if codes := [name for name in numbers if not holds_numbers(sample.cells[name])]:
+            remedy = f"if it takes {listed(codes)} as text or as categories, use the type category"
+        raise refusal(
+            f"fails on the training rows with {type(error.__cause__).__name__} ({cause}); {remedy}"
+        ) from error.__cause__
+
+
+def _compiled_or_batched(
+    trial: Trial, data: Dataset, sample: Sample
+) -> tuple[TreeEnsemble | BatchedEstimator, list[str]]:
+    """The risk model, and remarks on the path that it takes."""
+    sums_to_one = bool(np.all(np.abs(trial.answers.sum(axis=1) - 1) < ROUNDING))
+    batched = replace(trial.batched, sums_to_one=sums_to_one)
+    try:
+        trees = translate(batched, data.schema, sample.rows)
+    except NotCompilableError as reason:
+        remarks = [f"The estimator will be called in batches, through predict_proba: {reason}"]
+        if not sums_to_one:
+            remarks.append("Its probabilities do not sum to 1, and are reported as it gives them")
+        return batched, remarks + check_storable(batched.estimator)
+    return trees, ["Compiled the estimator, and checked it against its own predict_proba"]
+
+
+def _precision_remarks(trial: Trial, data: Dataset) -> list[str]:
+    if data.float32_columns:
+        return []
+    numbers = [argument.name for argument in trial.batched.arguments if argument.spellings is None]
+    if not trial.is_unchanged_by(trial.frame[numbers].astype("float64")):
+        return []
+    answers = trial.answers_with(trial.frame[numbers].astype("float32"))
+    if answers is None or np.abs(answers - trial.answers).max() <= 1e-3:
+        return []
+    return [
+        "The estimator answers differently for float32 and float64, and is given float64. If it "
+        "was fitted on float32, train on a DataFrame or a Parquet file with that type"
+    ]
 
 
 def _class_order(estimator: Any, classes: list[str]) -> list[int]:

@@ -14,6 +14,7 @@ from nextbest.risk.importers.source_trees import (
     Tree,
     as_float64,
     scored_classes,
+    with_codes,
 )
 
 _ZERO_THRESHOLD = float(np.float32(1e-35))  # LightGBM reads anything up to this size as zero.
@@ -45,7 +46,7 @@ def pandas_categories(booster: Any) -> list[list[Any]]:
 
 
 def _flush_to_zero(table: Any) -> Floats:
-    numbers = as_float64(table)
+    numbers = as_float64(with_codes(table))
     return np.where(np.abs(numbers) <= _ZERO_THRESHOLD, 0.0, numbers)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from sklearn import compose, feature_selection, impute, model_selection, pipeline, preprocessing
 from sklearn.frozen import FrozenEstimator
 
-from nextbest.risk.importers.source_trees import NotCompilableError
+from nextbest.risk.importers.source_trees import NotCompilableError, type_name
 
 # These are matched by exact type, because a subclass may do anything. Even the imputers that look
 # at other columns qualify, because they leave a complete row as it is.
@@ -35,6 +35,37 @@ def unwrap(estimator: Any) -> tuple[list[Any], Any]:
     *first, last = (step for _, step in estimator.steps)
     more, classifier = unwrap(last)
     return [step for step in first if step not in (None, "passthrough")] + more, classifier
+
+
+def parts_of(estimator: Any, depth: int = 10) -> list[Any]:
+    """The estimator, and the classifiers and transformers within it, down to this `depth`."""
+    if isinstance(estimator, list | tuple):
+        return [part for item in estimator for part in parts_of(item, depth)]
+    if not (hasattr(type(estimator), "predict_proba") or hasattr(type(estimator), "fit")):
+        return []
+    children = list(getattr(estimator, "__dict__", {}).values()) if depth else []
+    return [estimator, *parts_of(children, depth - 1)]
+
+
+def boosters_of(estimator: Any, *libraries: str) -> list[Any]:
+    """The fitted classifiers of XGBoost or LightGBM within the estimator, subclasses included."""
+    return [
+        part
+        for part in parts_of(estimator)
+        if library_of(part) in libraries and part.__sklearn_is_fitted__()
+    ]
+
+
+def library_of(booster: Any) -> str | None:
+    bases = {"XGBModel": "xgboost", "LGBMModel": "lightgbm"}
+    return next((bases[k.__name__] for k in type(booster).__mro__ if k.__name__ in bases), None)
+
+
+def is_own_code(part: Any) -> bool:
+    """Whether this part, leaving aside those within it, may do anything at all to its input."""
+    if type(part) is preprocessing.FunctionTransformer:
+        return part.func is not None
+    return not type_name(part).startswith(("sklearn.", "xgboost.", "lightgbm.", "imblearn."))
 
 
 def transform(steps: list[Any], table: Any) -> Any:

@@ -65,11 +65,16 @@ def scored_classes(classes: int) -> list[int]:
     return [1] if classes == 2 else list(range(classes))
 
 
+def with_codes(table: Any) -> Any:
+    """The table with each pandas category as its code, as XGBoost and LightGBM read it."""
+    if not hasattr(table, "select_dtypes"):
+        return table
+    names = table.select_dtypes("category").columns
+    return table.assign(**{n: table[n].cat.codes.where(table[n].notna()) for n in names})
+
+
 def as_float64(table: Any) -> Floats:
-    """An array, sparse matrix or DataFrame as a dense array. pandas categories become codes."""
-    if hasattr(table, "select_dtypes"):
-        names = table.select_dtypes("category").columns
-        table = table.assign(**{n: table[n].cat.codes.where(table[n].notna()) for n in names})
+    """An array, sparse matrix or DataFrame as a dense array."""
     return np.asarray(table.toarray() if issparse(table) else table, dtype=np.float64)
 
 

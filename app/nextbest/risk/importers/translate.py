@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nextbest.arrays import Floats
-from nextbest.errors import RequestError, listed
+from nextbest.errors import EstimatorError, listed
 from nextbest.risk.estimator import BatchedEstimator
 from nextbest.risk.importers import from_lightgbm, from_sklearn, from_xgboost, preprocessing
 from nextbest.risk.importers.categories import encoded_columns
@@ -98,7 +98,7 @@ def _special_values(
 def _check(forest: TreeEnsemble, batched: BatchedEstimator, rows: Floats, tolerance: float) -> None:
     try:
         difference = np.abs(forest.probabilities(rows) - batched.probabilities(rows)).max()
-    except RequestError:
+    except EstimatorError:
         raise NotCompilableError("it fails on rows that lie on its own thresholds") from None
     if not difference <= tolerance:
         raise NotCompilableError(f"its compiled form is off by as much as {difference:.1g}")

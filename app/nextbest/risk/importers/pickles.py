@@ -1,0 +1,71 @@
+"""Reading a user's pickled estimator, and checking that ours of it will load elsewhere."""
+
+import io
+import pickle
+import warnings
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import joblib
+from sklearn.exceptions import InconsistentVersionWarning
+
+from nextbest.errors import listed
+from nextbest.risk.importers.source_trees import refusal
+
+
+def read_estimator(path: Path) -> Any:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", InconsistentVersionWarning)
+            return joblib.load(path)
+    except InconsistentVersionWarning as mismatch:
+        raise refusal(
+            f"{path} was saved by scikit-learn {mismatch.original_sklearn_version}, and may "
+            f"predict wrongly under {mismatch.current_sklearn_version}; refit it, or install "
+            "that version"
+        ) from None
+    except OSError as error:
+        raise refusal(f"cannot read {path}: {error.strerror}") from None
+    except Exception as error:  # Unpickling runs the user's code, which may raise anything.
+        remedy = "save it with joblib.dump, under the library versions that are installed here"
+        if "__main__" in str(error):
+            remedy = (
+                "it uses code from the script or notebook that saved it (__main__), so move that "
+                "code into a module that can be imported, and refit"
+            )
+        elif isinstance(error, ImportError):
+            remedy = "it must import that module, so install it, or put it on PYTHONPATH"
+        raise refusal(f"{path} does not unpickle ({error!r}); {remedy}") from None
+
+
+def check_storable(estimator: Any) -> list[str]:
+    """Refuse an estimator that cannot be pickled. Returns remarks on one that only loads here."""
+    pickler = _NotingPickler()
+    try:
+        pickler.dump(estimator)
+    except Exception as error:  # Pickling runs the user's code, which may raise anything.
+        raise refusal(
+            f"cannot be pickled ({error}); move each lambda or local function into a module that "
+            "the server can import"
+        ) from None
+    if not pickler.from_main:
+        return []
+    return [
+        f"Warning: the estimator uses {listed(sorted(pickler.from_main))} from this script or "
+        "notebook (__main__), so the saved model will not load in any other program, such as the "
+        "server. Move that code into a module that can be imported, then refit and train again"
+    ]
+
+
+class _NotingPickler(pickle.Pickler):
+    """Notes the functions and classes of `__main__`, of which a pickle holds only the names."""
+
+    def __init__(self) -> None:
+        super().__init__(io.BytesIO())
+        self.from_main: set[str] = set()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType) and value.__module__ == "__main__":
+            self.from_main.add(value.__qualname__)
+        return NotImplemented

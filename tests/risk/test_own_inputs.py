@@ -1,0 +1,404 @@
+"""An estimator gets the input that it was fitted on, or else is refused with the column's name."""
+
+import json
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from xgboost import XGBClassifier
+
+import nextbest
+from nextbest.risk.estimator import Argument
+from nextbest.risk.importers.from_xgboost import StoredTexts
+from tests.risk.own import (
+    BOOLEAN,
+    CATEGORY,
+    INTEGER,
+    LikeCatBoost,
+    assert_same_risks,
+    behind,
+    table,
+    train,
+    with_dummies,
+)
+
+MATCHED, NOT_COMPARED = "match its own predict_proba", "could not"
+DIRECT = {"role": "direct", "cost_up": 1, "cost_down": 1}
+
+
+def write(rows, path):
+    writers = {".csv": rows.to_csv, ".parquet": rows.to_parquet, ".xlsx": rows.to_excel}
+    writers[path.suffix](path, index=False)
+    return path
+
+
+def one_hot():
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    return make_column_transformer((encoder, ["x"]), remainder="passthrough")
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "feature"),
+    [
+        ([1, 2, 3], None, INTEGER),
+        ([1, 2, 3], None, {}),
+        ([1, 2, 3], "Int8", INTEGER),
+        ([1, 2, 3], None, {"type": "ordinal"}),
+        ([1.0, 2.0, 3.0], None, CATEGORY),
+        ([False, True], None, BOOLEAN),
+        (["No", "Yes"], None, BOOLEAN),
+        (["true", "false"], None, CATEGORY),
+        (
+            [" red", "dark  tan ", "Zu\u0308rich"],
+            None,
+            CATEGORY | {"values": ["RED", "dark tan", "Zürich"]},
+        ),
+        (["001", "007", "12"], object, CATEGORY),
+        (["b", "c", "a"], pd.CategoricalDtype(["c", "b", "a"], ordered=True), CATEGORY),
+    ],
+)
+def test_a_dataframes_cells_arrive_unaltered(values, dtype, feature, tmp_path):
+    rows, labels = table(values, dtype)
+    estimator = with_dummies(rows, labels)
+    _, said = train(estimator, rows.assign(y=labels), feature, tmp_path)
+    assert (MATCHED in said, NOT_COMPARED in said) == (True, False)
+    assert_same_risks(nextbest.load(tmp_path), estimator, rows)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
+@pytest.mark.parametrize(("values", "feature"), [([1, 2, 3], INTEGER), ([" a", "b "], CATEGORY)])
+def test_a_files_cells_arrive_as_pandas_reads_them(values, feature, suffix, tmp_path):
+    rows, labels = table(values)
+    estimator = with_dummies(rows, labels)
+    model, said = train(estimator, write(rows.assign(y=labels), tmp_path / f"t{suffix}"), feature)
+    assert (MATCHED in said, NOT_COMPARED in said) == (True, False)
+    assert_same_risks(model, estimator, rows)
+
+
+@pytest.mark.parametrize("fit", [with_dummies, lambda *both: LikeCatBoost(["x"]).fit(*both)])
+@pytest.mark.parametrize(
+    ("written", "fitted", "feature"),
+    [
+        (["no", "yes"], [0, 1], BOOLEAN),
+        ([0, 1], [False, True], BOOLEAN),
+        ([" a", " b"], ["a", "b"], CATEGORY),
+        (["001", "007"], ["001", "007"], CATEGORY),
+        (["some", "None"], ["some", "None"], CATEGORY | {"values": ["some", "None"]}),
+        ([1.0, 2.0, 3.0], [1, 2, 3], CATEGORY),
+        ([1.0, 2.0, 3.0], [1, 2, 3], INTEGER),
+    ],
+)
+def test_a_table_that_was_prepared_before_fitting(written, fitted, feature, fit, tmp_path):
+    (rows, labels), (prepared, _) = table(written), table(fitted)
+    estimator = fit(prepared, labels)
+    model, _ = train(estimator, write(rows.assign(y=labels), tmp_path / "t.csv"), feature)
+    assert_same_risks(model, estimator, rows, prepared)
+
+
+@pytest.mark.parametrize("role", ["fixed", "indirect"])
+def test_training_says_which_column_it_could_not_compare(role):
+    (rows, labels), (prepared, _) = table(["no", "yes"]), table([0, 1])
+    estimator = LogisticRegression().fit(prepared, labels)
+    model, said = train(estimator, rows.assign(y=labels), BOOLEAN | {"role": role})
+    assert "'x' as written in the table, so that much could not be compared: for '" in said
+    assert_same_risks(model, estimator, rows, prepared)
+
+
+def test_a_file_that_pandas_alone_would_misread_is_still_compared(tmp_path):
+    rows, labels = table([0.5, 60.25, 1.75])
+    estimator = RandomForestClassifier(5, random_state=0).fit(rows, labels)
+    written = rows.assign(y=labels).astype(object).rename(columns=str.upper)
+    written.loc[3, "AGE"], written.loc[5, "X"], written.loc[7, "X"] = "?", -99, None
+    written.loc[9, "Y"] = None
+    lines = written.to_csv(sep=";", index=False).replace(".", ",").splitlines()
+    text = "\n".join(["Ward 7", "", *lines[:20], "", ";;", *lines[20:]])
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8-sig")
+    model, said = train(estimator, tmp_path / "t.csv", {"missing": [-99]})
+    assert ("239 rows match" in said, NOT_COMPARED in said) == (True, False)
+    assert_same_risks(model, estimator, rows)
+
+
+@pytest.mark.parametrize("written", [["1.100", "2.500", "900"], ["1.100", "2.500,0", "900,0"]])
+def test_a_declared_decimal_mark_holds_for_pandas_too(written, tmp_path):
+    (rows, labels), (as_text, _) = table([1100, 2500, 900]), table(written)
+    as_text.assign(y=labels).to_csv(tmp_path / "t.csv", sep=";", index=False)
+    estimator = RandomForestClassifier(5, random_state=0).fit(rows, labels)
+    model, said = train(estimator, tmp_path / "t.csv", {}, table={"decimal": ","})
+    assert (MATCHED in said, NOT_COMPARED in said) == (True, False)
+    assert_same_risks(model, estimator, rows)
+
+
+def test_the_estimator_may_spell_a_name_as_the_header_does():
+    rows, labels = table([1, 2, 3])
+    theirs = rows.rename(columns={"age": "Age ", "x": "X"}).iloc[:, ::-1]
+    estimator = RandomForestClassifier(5, random_state=0).fit(theirs, labels)
+    assert_same_risks(train(estimator, theirs.assign(y=labels))[0], estimator, rows, theirs)
+
+
+def is_yes(rows):
+    return rows.assign(x=rows.x.map({"No": 0, "Yes": 1}))
+
+
+def from_zero(rows):
+    return rows.assign(x=rows.x - 1)
+
+
+def codes(rows):
+    return rows.assign(x=rows.x.cat.codes)
+
+
+@pytest.mark.parametrize(
+    ("step", "values", "dtype", "feature"),
+    [
+        (is_yes, ["No", "Yes"], None, BOOLEAN),
+        (from_zero, [1, 2, 3], None, CATEGORY),
+        (codes, ["a", "b", "c"], pd.CategoricalDtype(["c", "a", "b"]), CATEGORY),
+    ],
+)
+def test_an_encoder_behind_the_users_own_step_does_not_decide(step, values, dtype, feature):
+    rows, labels = table(values, dtype)
+    estimator = behind(step, one_hot()).fit(rows, labels)
+    assert_same_risks(train(estimator, rows.assign(y=labels), feature)[0], estimator, rows)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [RandomForestClassifier(5), XGBClassifier(n_estimators=9), LGBMClassifier(verbose=-1)],
+)
+def test_categories_in_the_table_reach_trees_that_were_fitted_on_their_values(estimator):
+    rows, labels = table([10, 20, 30])
+    model, _ = train(estimator.fit(rows, labels), rows.astype({"x": "category"}).assign(y=labels))
+    assert model.describe().recommend.path == "compiled"
+    assert_same_risks(model, estimator, rows)
+
+
+@pytest.mark.parametrize(
+    "dtypes", [["int8", "float32"], ["int64", "float32"], ["Int64", "Float32"]]
+)
+def test_a_scaler_rounds_as_it_did_for_the_tables_types(dtypes):
+    rows, labels = table([0.1, 7.3, 2.9, 1.7])
+    rows = rows.astype(dict(zip(rows, dtypes, strict=True)))
+    estimator = make_pipeline(StandardScaler(), XGBClassifier(n_estimators=9)).fit(rows, labels)
+    model, _ = train(estimator, rows.assign(y=labels), {})
+    assert model.describe().recommend.path == "compiled"
+    assert_same_risks(model, estimator, rows)
+
+
+@pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow"])
+@pytest.mark.parametrize(
+    ("values", "feature"), [([1, 2, 3], INTEGER), ([False, True], BOOLEAN), (["a", "b"], CATEGORY)]
+)
+def test_nullable_columns_with_gaps(values, feature, backend):
+    rows, labels = table(values)
+    rows = rows.convert_dtypes(dtype_backend=backend)
+    estimator, gapped = with_dummies(rows, labels), rows.assign(y=labels)
+    gapped.loc[0, "x"] = gapped.loc[1, "age"] = pd.NA
+    model, said = train(estimator, gapped, feature)
+    assert (MATCHED in said, NOT_COMPARED in said) == (True, False)
+    assert_same_risks(model, estimator, rows)
+
+
+def test_a_value_that_an_integer_column_cannot_hold_is_not_cut_short():
+    rows, labels = table([0, 9, 1], "int8")
+    estimator = LogisticRegression().fit(rows, labels)
+    people = pd.DataFrame({"age": [40.5, 40, 40, 40], "x": [0.5, 300, -1e20, 7]})
+    assert_same_risks(train(estimator, rows.assign(y=labels), {})[0], estimator, people)
+
+
+@pytest.mark.parametrize("solver", ["auto", "exact", "ga", "hc_ls", "lvp_bi"])
+def test_every_solver_keeps_integers_whole(solver):
+    rows, labels = table([1, 2, 3])
+    estimator = with_dummies(rows, labels)
+    model, _ = train(estimator, rows.assign(y=labels), INTEGER | DIRECT)
+    options = {} if solver in ("auto", "exact", "lvp_bi") else {"max_iters": 5}
+    plan = model.recommend({"age": 50, "x": 2}, solver=solver, options=options)
+    people = pd.DataFrame([{"age": 50, "x": 2}, plan.instance_after])
+    assert [plan.risk_before, plan.risk_after] == pytest.approx(
+        estimator.predict_proba(people)[:, 1]
+    )
+
+
+def test_an_argument_of_format_1_gives_what_it_gave():
+    stored = {"name": "x", "column": 0, "levels": [], "categories": None, "dtype": "float64"}
+    rows = np.array([[1.0], [0.0]])
+    assert Argument.from_part(stored | {"spellings": None}).cells(rows).dtype == np.float64
+    assert Argument.from_part(stored | {"spellings": [7, 9]}).cells(rows).tolist() == [9, 7]
+
+
+@pytest.mark.parametrize(
+    ("values", "feature", "message"),
+    [
+        (["red", "Red", "tan"], CATEGORY, "differ by up to 0.*column 'x': for '.ed' it is given"),
+        (["tan", "red ", "red"], CATEGORY, "column 'x': for 'red ?' it is given"),
+        (["001", "007"], INTEGER, "column 'x': for '00.' it is given"),
+        (["no", "yes"], BOOLEAN | {"role": "indirect"}, "column 'x': for '(no|yes)' it is given"),
+        ([1, 2, 3], DIRECT, "tells 1 from 1.0 in 'x'"),
+    ],
+)
+def test_a_difference_is_refused_by_its_column(values, feature, message):
+    rows, labels = table(values)
+    with pytest.raises(nextbest.SpecError, match=message):
+        train(with_dummies(rows, labels), rows.assign(y=labels), feature)
+
+
+def test_a_rare_spelling_is_compared_too():
+    rows, labels = table(["red", "tan"], size=5000)
+    rows.loc[4321, "x"] = "Tan"
+    with pytest.raises(nextbest.SpecError, match="for 'Tan' it is given 'tan'"):
+        train(with_dummies(rows, labels), rows.assign(y=labels))
+
+
+def test_a_spelling_that_the_encoder_never_saw_gives_way_to_the_one_that_it_did():
+    (rows, labels), (cleaned, _) = table(["red", "tan", "Red"]), table(["red", "tan", "red"])
+    estimator = make_pipeline(one_hot(), LogisticRegression(max_iter=999)).fit(cleaned, labels)
+    assert_same_risks(train(estimator, rows.assign(y=labels))[0], estimator, rows, cleaned)
+
+
+def fresh_codes(rows):
+    return codes(rows.astype({"x": "category"}))
+
+
+def test_a_risk_that_depends_on_the_other_rows_is_refused():
+    rows, labels = table(["a", "b"])
+    with pytest.raises(nextbest.SpecError, match="depends on the other rows' 'x'"):
+        train(behind(fresh_codes).fit(rows, labels), rows.assign(y=labels))
+
+
+def test_a_table_that_pandas_cannot_read_still_trains_and_says_so(tmp_path):
+    rows, labels = table(["a", "b, c"])
+    lines = [f'{age}, "{x}", {y}' for age, x, y in rows.assign(y=labels).to_numpy()]
+    (tmp_path / "t.csv").write_text("\n".join(["age, x, y", *lines]))
+    estimator = with_dummies(rows, labels)
+    model, said = train(estimator, tmp_path / "t.csv")
+    assert "Warning: could not compare" in said
+    assert_same_risks(model, estimator, rows)
+
+
+class Nameless:
+    """It picks its columns by name, but does not say so."""
+
+    classes_ = np.array([0, 1])
+
+    def predict_proba(self, rows):
+        risk = 1 / (1 + np.exp(5 - rows["age"] / 10 - (rows["x"] == 2)))
+        return np.column_stack([1 - risk, risk])
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda *both: LikeCatBoost().fit(*both),
+        lambda *both: LikeCatBoost(["x"]).fit(*both),
+        lambda *both: make_pipeline(LikeCatBoost()).fit(*both),
+        lambda *_: Nameless(),
+    ],
+)
+def test_columns_go_by_name_to_any_library(fit, tmp_path):
+    rows, labels = table([1, 2, 3])
+    joblib.dump(fit(rows[["x", "age"]], labels), tmp_path / "own.joblib")
+    own = {"estimator": str(tmp_path / "own.joblib")}
+    model, _ = train(None, rows.assign(y=labels), {}, recommend=own)
+    assert_same_risks(model, joblib.load(tmp_path / "own.joblib"), rows)
+
+
+def test_catboost_fitted_on_an_array_goes_by_position():
+    rows, labels = table([1, 2, 3])
+    estimator = LikeCatBoost().fit(rows.to_numpy(), labels)
+    estimator.n_features_in_ = 0
+    model, _ = train(estimator, rows.assign(y=labels), {})
+    assert_same_risks(model, estimator, rows, rows.to_numpy())
+    with pytest.raises(nextbest.SpecError, match="takes 2 features, but the spec has 3"):
+        train(estimator, rows.assign(z=1, y=labels), {}, other_features={})
+
+
+def xgboost(rows, labels, **options):
+    return XGBClassifier(n_estimators=9, enable_categorical=True, **options).fit(rows, labels)
+
+
+def as_before_3_1(estimator):
+    """Empty its lists of categories, which is how a pickle of XGBoost 3.0 loads."""
+    stored = json.loads(estimator.get_booster().save_raw("json"))
+    empty = {"enc": [], "feature_segments": [], "sorted_idx": []}
+    stored["learner"]["gradient_booster"]["model"]["cats"] = empty
+    estimator.get_booster().load_model(bytearray(json.dumps(stored).encode()))
+    return estimator
+
+
+@pytest.mark.parametrize("categories", [[1, 2, 3, 4], [3, 1, 4, 2], ["b", "c", "a"]])
+def test_old_xgboost_takes_its_codes_from_the_tables_categories(categories, tmp_path):
+    rows, labels = table(sorted(categories), pd.CategoricalDtype(categories))
+    estimator = as_before_3_1(xgboost(rows, labels))
+    model, said = train(estimator, rows.assign(y=labels))
+    assert f"fitted on the categories {str(categories)[1:-1]}, in that order" in said
+    assert_same_risks(model, estimator, rows)
+    with pytest.raises(nextbest.SpecError, match=r"'x' as the codes.*refit it under XGBoost 3\.1"):
+        train(estimator, write(rows.assign(y=labels), tmp_path / "t.csv"))
+
+
+def test_old_xgboost_is_refused_as_an_integer_or_within_a_wrapper():
+    rows, labels = table([1, 2, 3, 4], "category")
+    calibrated = CalibratedClassifierCV(clone(xgboost(rows, labels)), cv=2).fit(rows, labels)
+    for each in calibrated.calibrated_classifiers_:
+        as_before_3_1(each.estimator)
+    with pytest.raises(nextbest.SpecError, match="'x' as the codes"):
+        train(calibrated, rows.astype(int).assign(y=labels))
+    with pytest.raises(nextbest.SpecError, match="'x' as the codes"):
+        train(as_before_3_1(xgboost(rows, labels)), rows.assign(y=labels), INTEGER)
+
+
+def test_old_xgboost_is_refused_after_load_model_too(tmp_path):
+    rows, labels = table([1, 2, 3, 4], "category")
+    as_before_3_1(xgboost(rows, labels)).save_model(tmp_path / "old.json")
+    (estimator := XGBClassifier()).load_model(tmp_path / "old.json")
+    with pytest.raises(nextbest.SpecError, match="'x' as the codes"):
+        train(estimator, rows.astype(int).assign(y=labels))
+
+
+def test_xgboost_takes_values_that_are_their_own_codes():
+    rows, labels = table([0, 1, 2])
+    estimator = as_before_3_1(xgboost(rows.astype({"x": "category"}), labels))
+    assert_same_risks(train(estimator, rows.assign(y=labels))[0], estimator, rows)
+    rows, labels = table([1, 2, 7])
+    estimator = xgboost(rows, labels, feature_types=["q", "c"])
+    assert_same_risks(train(estimator, rows.assign(y=labels))[0], estimator, rows)
+
+
+@pytest.mark.parametrize("values", [["Bern", "Zürich", "Genève", "Zug"], ["thé", "café"]])
+def test_xgboost_keeps_categories_that_are_not_ascii(values, tmp_path):
+    rows, labels = table(values, "category")
+    estimator = xgboost(rows, labels)
+    for data in (rows.assign(y=labels), write(rows.assign(y=labels), tmp_path / "t.csv")):
+        model, _ = train(estimator, data)
+        assert model.describe().recommend.path == "compiled"
+        assert_same_risks(model, estimator, rows)
+
+
+def test_xgboosts_text_is_read_by_either_kind_of_offset():
+    towns = ["Bern", "Genève", "Zug", "Zürich"]
+    joined = "".join(towns).encode()
+    assert StoredTexts(joined, [0, 4, 11, 14, 21]).decode(towns[::-1], []) == towns
+    assert StoredTexts(joined[:19], [0, 4, 10, 13, 19]).decode(towns[::-1], []) == towns
+    even = StoredTexts("КиевМоскваОмск".encode()[:14], [0, 4, 10, 14])
+    assert even.decode(["Омск", "Киев", "Москва"], []) == ["Киев", "Москва", "Омск"]
+    cut_short = StoredTexts("東京大阪京都".encode()[:6], [0, 2, 4, 6])
+    assert cut_short.could_be(["東京", "大阪", "京都"])
+    assert cut_short.decode(["東京", "大阪", "京都"], []) is None
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_one_against_the_rest_gives_its_own_figures(classes, tmp_path):
+    rows, labels = table([1, 2, 3])
+    labels = labels + (classes == 3) * (rows.age > 60)
+    estimator = LGBMClassifier(objective="multiclassova", num_class=classes, verbose=-1)
+    _, said = train(estimator.fit(rows, labels), rows.assign(y=labels), INTEGER, tmp_path)
+    assert classes == 2 or "do not sum to 1" in said
+    assert_same_risks(nextbest.load(tmp_path), estimator, rows)
