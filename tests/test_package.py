@@ -23,7 +23,7 @@ def test_the_public_names():
         *("FrontierRequest", "Frontier", "BatchRequest", "Batch", "BatchResult"),
         *("DiagnoseRequest", "Step", "Question", "Answer", "RunnerUp", "Evidence"),
         *("NextbestError", "SpecError", "TableError", "ModelFolderError", "RequestError"),
-        *("UnknownModelError", "ModelChangedError", "Fault"),
+        *("UnknownModelError", "ModelChangedError", "EstimatorError", "Fault"),
     }
 
 

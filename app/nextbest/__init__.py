@@ -19,6 +19,7 @@ from nextbest.diagnose.messages import (
     Step,
 )
 from nextbest.errors import (
+    EstimatorError,
     Fault,
     ModelChangedError,
     ModelFolderError,
@@ -77,6 +78,7 @@ __all__ = [
     "DiagnoseInfo",
     "DiagnoseRequest",
     "Effect",
+    "EstimatorError",
     "Evidence",
     "Fault",
     "Feature",
@@ -131,7 +133,7 @@ def train(
     if out is not None:
         _check_writable(Path(out))
     settings, sources = training.gather(spec, data, estimator, held_out)
-    model = Model(training.train(settings, sources, progress or (lambda _: None)))
+    model = Model(training.train(settings, sources, progress or training.log_warnings))
     if out is not None:
         model.save(out)
     return model

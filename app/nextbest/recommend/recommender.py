@@ -1,5 +1,6 @@
 """Answering /recommend, its frontier and its batch: checking a request, and gathering its plans."""
 
+import logging
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any, Self
 
 from nextbest.arrays import Part
 from nextbest.effects import load_effect_model
-from nextbest.errors import Fault, RequestError
+from nextbest.errors import EstimatorError, Fault, RequestError
 from nextbest.messages import LARGEST_NUMBER, Faults, Value
 from nextbest.recommend.cross_check import CrossCheck
 from nextbest.recommend.feasible import POWERS
@@ -108,6 +109,9 @@ class Recommender:
             values = {k: v for k, v in instance.items() if k in features or k not in identifiers}
             plan = self.plan(values, request, faults)
         except RequestError as error:
+            if isinstance(error, EstimatorError):
+                # With `exc_info`, a plain handler would print the estimator's own message.
+                logging.getLogger("nextbest").error("in a batch, %s", error, extra={"error": error})
             errors = [_at_position(fault, position) for fault in error.faults]
             return BatchResult(identifiers=identifiers, plan=None, errors=errors)
         return BatchResult(identifiers=identifiers, plan=plan, errors=[])

@@ -8,6 +8,8 @@ import warnings
 from datetime import UTC, datetime
 from typing import Any
 
+from nextbest.errors import EstimatorError
+
 
 def log(level: str, message: str, **fields: object) -> None:
     """Write one line to standard error. No argument may hold anything that a client sent."""
@@ -19,9 +21,15 @@ def log(level: str, message: str, **fields: object) -> None:
 def trace_of(error: BaseException) -> dict[str, object]:
     """The error's type and stack, without its message, which may quote a patient's values."""
     frames = traceback.extract_tb(error.__traceback__)
+    cause = (
+        {"cause": trace_of(error.__cause__)}
+        if isinstance(error, EstimatorError) and error.__cause__
+        else {}
+    )
     return {
         "error": type(error).__name__,
         "trace": [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames],
+        **cause,
     }
 
 
@@ -34,11 +42,11 @@ def capture_libraries() -> None:
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        error = record.exc_info[1] if record.exc_info else None
-        if record.name.startswith("uvicorn"):
+        error = record.exc_info[1] if record.exc_info else getattr(record, "error", None)
+        if record.name.startswith(("uvicorn", "nextbest")):
             message = record.getMessage().strip()
         else:
-            # Only uvicorn's text is kept. Another library may quote the values it was working on.
+            # Another library's text may quote the values that it was working on.
             message = f"{record.name} logged something at {record.pathname}:{record.lineno}"
         log(record.levelname.lower(), message, **(trace_of(error) if error else {}))
 

@@ -9,7 +9,13 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from nextbest.errors import Fault, ModelChangedError, RequestError, UnknownModelError
+from nextbest.errors import (
+    EstimatorError,
+    Fault,
+    ModelChangedError,
+    RequestError,
+    UnknownModelError,
+)
 
 MEDIA_TYPE = "application/problem+json"
 EXPECTED_ERRORS = (RequestError, UnknownModelError, ModelChangedError, HTTPException)
@@ -24,6 +30,7 @@ MEANINGS = {
     409: "The model is no longer the version that the request pins.",
     413: "The body is too large.",
     422: "Some fields are wrong; `errors` lists them all.",
+    500: "The service, or the model's own estimator, failed. The log has the cause.",
     503: "The service cannot answer now; see Retry-After.",
 }
 _FAULTS_IN_DETAIL = 3
@@ -54,6 +61,8 @@ def problem(
 
 async def expected_error(request: Request, error: Exception) -> Response:
     """The reply to any of EXPECTED_ERRORS."""
+    if isinstance(error, EstimatorError):
+        raise error  # It is a crash, to be logged and answered like any other.
     if isinstance(error, RequestError):
         detail = str(RequestError(error.faults[:_FAULTS_IN_DETAIL]))
         if (more := len(error.faults) - _FAULTS_IN_DETAIL) > 0:

@@ -23,7 +23,7 @@ from nextbest.tables.header import ROWS_SEARCHED, Header, find_header, name_key,
 _SEPARATORS = ",;\t|"
 _CELLS_AT_ONCE = 50_000
 _XPORT_ZERO = 16.0**-65  # What pandas makes of a zero in a SAS transport file.
-_READ_BY_PANDAS: dict[str, tuple[str, Callable[[Path], pd.DataFrame]]] = {
+READ_BY_PANDAS: dict[str, tuple[str, Callable[[Path], pd.DataFrame]]] = {
     ".dta": ("Stata", pd.read_stata),
     ".sas7bdat": ("SAS", partial(pd.read_sas, encoding=None)),
     ".xpt": ("SAS", partial(pd.read_sas, encoding=None)),
@@ -80,8 +80,8 @@ def open_sheet(
         return _parquet(source, encoding)
     if suffix in (".xlsx", ".xlsm"):
         return _workbook(source, wanted)
-    if suffix in _READ_BY_PANDAS:
-        kind, read = _READ_BY_PANDAS[suffix]
+    if suffix in READ_BY_PANDAS:
+        kind, read = READ_BY_PANDAS[suffix]
         with _read_errors_reported(source, kind):
             return _frame(read(source), wanted, encoding)
     for kind, suffixes in _NOT_READ.items():

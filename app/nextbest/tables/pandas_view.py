@@ -5,7 +5,7 @@ It shares none of our reading of cells, so it can also be used to check that rea
 
 import csv
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,19 +14,11 @@ import numpy as np
 import pandas as pd
 
 from nextbest.errors import TableError
-from nextbest.spec.values import folded
 from nextbest.tables.dataset import Dataset
+from nextbest.tables.files import READ_BY_PANDAS
+from nextbest.tables.header import name_key
 from nextbest.tables.table import Table
 
-_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
-    ".parquet": pd.read_parquet,
-    ".pq": pd.read_parquet,
-    ".dta": pd.read_stata,
-    ".sav": pd.read_spss,
-    ".zsav": pd.read_spss,
-    ".sas7bdat": pd.read_sas,
-    ".xpt": pd.read_sas,
-}
 _WITH_THOUSANDS_POINTS = r"\s*[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?\s*"
 
 
@@ -61,28 +53,26 @@ def matching_names(names: Iterable[str], among: Iterable[Any]) -> dict[str, Any]
     exact = {str(other): other for other in among}
     alike: dict[str, list[Any]] = {}
     for text, other in exact.items():
-        alike.setdefault(_key(text), []).append(other)
+        alike.setdefault(name_key(text), []).append(other)
     found = {}
     for name in names:
-        matches = [exact[name]] if name in exact else alike.get(_key(name), [])
+        matches = [exact[name]] if name in exact else alike.get(name_key(name), [])
         if len(matches) == 1:
             found[name] = matches[0]
     return found
 
 
-def _key(name: str) -> str:
-    return folded(name.replace("_", " "))
-
-
 def _read(table: Table, names: list[str]) -> pd.DataFrame:
     """The whole table, indexed by `Row.number`."""
-    source, first_row = table.source, table._sheet.first_row
+    source, first_row = table.source, table.first_row
     if not isinstance(source, Path):
         frame = source
     elif table.separator:
         return _read_text(source, table)
-    elif read := _READERS.get(source.suffix.lower()):
-        frame = read(source)
+    elif (suffix := source.suffix.lower()) in READ_BY_PANDAS:
+        frame = READ_BY_PANDAS[suffix][1](source)
+    elif suffix in (".parquet", ".pq"):
+        frame = pd.read_parquet(source)
     else:
         sheets = pd.read_excel(source, sheet_name=None, skiprows=first_row - 2).values()
         frame = max(sheets, key=lambda sheet: len(matching_names(names, sheet.columns)))
@@ -93,7 +83,7 @@ def _read(table: Table, names: list[str]) -> pd.DataFrame:
 
 def _read_text(path: Path, table: Table) -> pd.DataFrame:
     """pandas is told only what anyone would have to tell it: how the file is laid out."""
-    first_row, encoding = table._sheet.first_row, table.settings.encoding
+    first_row, encoding = table.first_row, table.settings.encoding
     frame = pd.read_csv(
         path,
         sep=table.separator,

@@ -42,7 +42,7 @@ class Table:
         self.settings, self.prefix = settings, prefix
         self.name = str(source) if isinstance(source, Path) else "the DataFrame"
         self._sheet = open_sheet(source, wanted, settings.encoding, f"{prefix}encoding")
-        self.separator = self._sheet.separator
+        self.separator, self.first_row = self._sheet.separator, self._sheet.first_row
         self.columns = column_names(self._sheet.header, wanted, self.name)
         """The columns' names, with "" for a column that has none. Unwanted names may repeat."""
         self.float32_columns = {
