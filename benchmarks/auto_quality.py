@@ -34,7 +34,7 @@ def brute_force(problem: plain.PlainProblem) -> float:
 
 def compare(split: data.Split, at_most: int) -> Iterator[list[str]]:
     model = split.with_settings("recommend", cross_check=False).fit()
-    people, baseline = split.positives(model, at_most), plain.PlainModel(split, model.describe())
+    people, baseline = split.positives(model, at_most), plain.PlainModel(split, model)
     for budget in (0.5, 2, 5):
         drops = []
         for solver in ("auto", *PAPER_SOLVERS):
@@ -48,7 +48,7 @@ def check_students() -> str:
     split = data.student()
     model = split.fit()
     people = [person for person, _ in split.cases(model)]
-    problems = plain.problems(plain.PlainModel(split, model.describe()), people, budget=2)
+    problems = plain.problems(plain.PlainModel(split, model), people, budget=2)
     plans = [model.recommend(person) for person in people]
     equal = sum(
         abs(p.risk_after - brute_force(q)) < 1e-9 for p, q in zip(plans, problems, strict=True)

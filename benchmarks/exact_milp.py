@@ -81,7 +81,7 @@ def compare(at_most: int) -> Iterator[list]:
     model = split.fit()
     warm_up(model)
     people = split.positives(model, at_most)
-    problems = plain.problems(plain.PlainModel(split, model.describe()), people, budget=2)
+    problems = plain.problems(plain.PlainModel(split, model), people, budget=2)
     lowest, plain_time = timed(plain_milp, problems)
     proved_drop = np.mean([model.predict(person).risk for person in people]) - np.mean(lowest)
     yield ["plain MILP", len(people), len(people), "100.00%", f"{1000 * plain_time:.1f}", "1.0"]

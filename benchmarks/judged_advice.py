@@ -8,12 +8,15 @@ from benchmarks.timing import people_argument, print_table
 from nextbest.evaluate.advice import Protocol, evaluate_advice
 from nextbest.evaluate.sections import advice_sections
 
-SET_UPS = {"paper's": (data.PAPER_FOREST, "ga"), "defaults": ({}, "auto")}
+SET_UPS = {
+    "paper's": ({"forest": data.PAPER_FOREST, "effects": "joint"}, "ga"),
+    "defaults": ({"forest": {}}, "auto"),
+}
 
 
 def compare(split: data.Split, budgets: list[float], people: int) -> Iterator[list[str]]:
-    for name, (forest, solver) in SET_UPS.items():
-        variant = split.with_settings("recommend", forest=forest)
+    for name, (settings, solver) in SET_UPS.items():
+        variant = split.with_settings("recommend", **settings)
         protocol = Protocol([solver], budgets, people=people)
         result = evaluate_advice(
             variant.parsed()[0], Path(), variant.both_parts(), protocol, lambda _: None

@@ -13,10 +13,10 @@ PAPER_SOLVERS = ("hc_ls", "ga", "ga_ls", "lvp_bi", "lvp_fi")
 
 
 def compare(split: data.Split, at_most: int) -> Iterator[list[str]]:
-    model = split.fit()
+    model = split.with_settings("recommend", effects="joint").fit()
     warm_up(model)
     people = split.positives(model, at_most)
-    baseline = plain.PlainModel(split, model.describe())
+    baseline = plain.PlainModel(split, model)
     drops, plain_time = timed(plain.hc_ls, plain.problems(baseline, people, budget=2))
     yield row(model.name, "plain HC+LS", drops, plain_time, plain_time)
     for solver in PAPER_SOLVERS:

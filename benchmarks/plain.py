@@ -1,22 +1,24 @@
 """The baseline: the paper's HC+LS on plain scikit-learn and NumPy.
 
 It is written as a careful user would write it: each iteration's candidates go through one
-`predict_proba` call, and the kernel regression is matrix products, one for each distinct sigma.
-It takes the features' settings and sigmas from a trained model, and none of its code.
+`predict_proba` call, and the paper's kernel regression is one matrix product for each distinct
+sigma. It takes the features' settings, and the sigmas or the curves, from a trained model.
 """
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import make_interp_spline
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.data import Split
-from nextbest import ModelInfo
+from nextbest import Model
 
 _WORDS = {"yes": 1.0, "no": 0.0}
 
 
 class PlainModel:
-    def __init__(self, split: Split, info: ModelInfo) -> None:
+    def __init__(self, split: Split, model: Model, on_steps: bool = True) -> None:
+        info = model.describe()
         self.features = info.features
         typical = {f.name: f.typical for f in self.features}
         table = self.encode(split.train[list(typical)].astype(object).fillna(typical))
@@ -39,6 +41,14 @@ class PlainModel:
         sigmas = np.array([info.quality.indirect[f.name].sigma for f in indirect])
         outputs = rows[:, self.indirect]
         self.groups = [(s, sigmas == s, outputs[:, sigmas == s]) for s in np.unique(sigmas)]
+        self.curves = [
+            (
+                self.columns.index(self.features[column].name),
+                knots,
+                make_interp_spline(knots, shifts, 1),
+            )
+            for column, knots, shifts in model._trained.recommender.predictor.effect_model.curves()
+        ]
 
         def setting(key: str, default: float) -> np.ndarray:
             values = (getattr(f, key) for f in self.levers)
@@ -47,6 +57,8 @@ class PlainModel:
         self.cost_up, self.cost_down = setting("cost_up", np.inf), setting("cost_down", np.inf)
         self.scale, self.step = setting("scale", 1), setting("step", 1)
         self.advise_min, self.advise_max = setting("advise_min", 0), setting("advise_max", 1)
+        if not on_steps:
+            self.step = np.where([f.type == "number" for f in self.levers], 1e-7, self.step)
         self.spread = np.maximum(rows[:, self.direct].std(axis=0), self.step)
 
     def encode(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -59,7 +71,9 @@ class PlainModel:
         return pd.DataFrame(columns).astype(float)
 
     def expected(self, rows: np.ndarray) -> np.ndarray:
-        """The kernel regression H."""
+        """The kernel regression H. The additive one leaves out the fixed inputs, which cancel."""
+        if self.curves:
+            return sum(curve(rows[:, c].clip(*knots[[0, -1]])) for c, knots, curve in self.curves)
         distances = self.norms - 2 * ((rows[:, self.inputs] - self.low) / self.span) @ self.scaled.T
         distances -= distances.min(axis=1, keepdims=True)
         result = np.empty((len(rows), len(self.indirect)))

@@ -83,7 +83,7 @@ def compare(at_most: int) -> Iterator[list]:
     split = data.nhanes("fixed").with_settings("recommend", cost_function="linear")
     model = split.fit()
     warm_up(model)
-    baseline = plain.PlainModel(split, model.describe())
+    baseline = plain.PlainModel(split, model)
     rivals, people = Rivals(split, baseline), split.positives(model, at_most)
     targets = [(plan.risk_before + plan.risk_after) / 2 for plan in map(model.recommend, people)]
     rows = baseline.encode(pd.DataFrame(people)).to_numpy()

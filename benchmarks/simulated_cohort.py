@@ -45,11 +45,11 @@ def compare(rows: int, at_most: int) -> Iterator[list]:
     split = world(2 * rows)
     held_out = split.both_parts()[1]
     is_advised = np.arange(rows) < rows // 5
-    judge = fit_judge(held_out.subset(~is_advised), avoid=1)
+    judge = fit_judge(held_out.subset(~is_advised), 1, split.parsed()[0].recommend)
     chosen = np.flatnonzero(is_advised & (held_out.labels == 1))[:at_most]
     before = split.test.iloc[chosen].drop(columns="ill").reset_index(drop=True)
-    for name, (forest, solver) in SET_UPS.items():
-        model = split.with_settings("recommend", forest=forest).fit()
+    for name, (settings, solver) in SET_UPS.items():
+        model = split.with_settings("recommend", **settings).fit()
         plans = [model.recommend(person, solver=solver) for person in before.to_dict("records")]
         after = pd.DataFrame([plan.instance_after for plan in plans])
         after["pressure"] = before.pressure + SALT_ON_PRESSURE * (after.salt - before.salt)

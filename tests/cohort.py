@@ -42,6 +42,39 @@ FEATURES = {
     },
 }
 
+# The same cohort with derived features, advised values and rules. FORMULAS and `obeys` say the same
+# in plain Python.
+RULED_FEATURES = FEATURES | {
+    "smokes": FEATURES["smokes"] | {"advise_values": [0, 4, 10, 17]},
+    "diet": FEATURES["diet"] | {"advise_values": ["fish", "plants"]},
+    "strain": {"role": "derived", "formula": "pressure / sqrt(age) + abs(sleep - 7.5) - fibre"},
+    "rested": {"role": "derived", "type": "boolean", "formula": "sleep >= 7 and stress < 'high'"},
+}
+FORMULAS = {
+    "strain": lambda p: p["pressure"] / p["age"] ** 0.5 + abs(p["sleep"] - 7.5) - p["fibre"],
+    "rested": lambda p: (p["sleep"] >= 7) & (p["stress"] < 2),
+}
+RULES = {
+    "frail": {"when": "age >= 65", "lock": ["walks"], "message": "Frail.", "severity": "critical"},
+    "gradual": {"require": "pressure >= before.pressure - 8"},
+    "interaction": {"require": "not (diet == 'fish' and dose > 0)", "message": "No fish with it."},
+    "in_the_north": {"when": "region == 'north'", "require": "fibre + sleep <= 10"},
+    "keep_rested": {"require": "rested or not before.rested"},
+}
+
+
+def obeys(before, after):
+    """Whether a plan keeps RULES. Both people have their values as positions, and may be tables."""
+    requirements = [
+        lambda p: (before["age"] < 65) | (p["walks"] == before["walks"]),
+        lambda p: p["pressure"] >= before["pressure"] - 8,
+        lambda p: (p["diet"] != 1) | (p["dose"] == 0),
+        lambda p: (before["region"] != 0) | (p["fibre"] + p["sleep"] <= 10),
+        lambda p: FORMULAS["rested"](p) >= FORMULAS["rested"](before),
+    ]
+    return np.all([holds(after) for holds in requirements if holds(before)], axis=0)
+
+
 QUICK = {"forest": {"n_estimators": 20, "min_samples_leaf": 5}, "cross_check": False}
 
 

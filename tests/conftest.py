@@ -5,7 +5,7 @@ from filelock import FileLock
 
 import nextbest
 from nextbest.model.bundled import train_bundled
-from tests.cohort import cohort, cohort_spec, write_spec
+from tests.cohort import RULED_FEATURES, RULES, cohort, cohort_spec, write_spec
 
 
 @pytest.fixture
@@ -18,6 +18,17 @@ def model(tmp_path_factory):
     """Serves all three questions on the made-up cohort."""
     spec = cohort_spec(cross_check=True) | {"diagnose": {"error_cost": 50}}
     return nextbest.train(write_spec(tmp_path_factory.mktemp("cohort"), spec, cohort()))
+
+
+@pytest.fixture(scope="session")
+def ruled(tmp_path_factory):
+    """The same cohort, with derived features, advised values and rules."""
+    spec = cohort_spec() | {
+        "features": RULED_FEATURES,
+        "rules": RULES,
+        "diagnose": {"error_cost": 50},
+    }
+    return nextbest.train(write_spec(tmp_path_factory.mktemp("ruled"), spec, cohort()))
 
 
 @pytest.fixture(scope="session")

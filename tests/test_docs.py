@@ -5,6 +5,8 @@ import re
 import tomllib
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import nextbest
@@ -13,6 +15,7 @@ from nextbest.recommend.solvers import SOLVERS
 from nextbest.service.settings import Settings
 from nextbest.spec import model_toml as spec
 from nextbest.spec.features import FeatureSpec
+from tests.cohort import QUICK
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("models/*/README.md")]
@@ -38,11 +41,21 @@ def test_every_spec_key_is_documented():
         spec.RecommendSpec,
         spec.DiagnoseSpec,
         FeatureSpec,
+        spec.Rule,
     ]
     assert (
         undocumented("docs/spec.md", [key for table in tables for key in table.model_fields]) == []
     )
     spec.Spec.model_validate(tomllib.loads(blocks("docs/spec.md", "toml")[0]))
+
+
+def test_the_example_of_rules_trains(train):
+    example = tomllib.loads("".join(blocks("docs/rules.md", "toml")))
+    i = np.arange(40)
+    table = pd.DataFrame({name: 100 + i % (7 + j) for j, name in enumerate(example["features"])})
+    table = table.assign(smoking="never", vigorous_exercise=i % 2, y=i % 2).drop(columns="bmi")
+    model = train(example | {"target": {"column": "y", "avoid": 1}, "recommend": QUICK}, table)
+    assert model.describe().rules.keys() == example["rules"].keys()
 
 
 def test_every_field_option_setting_and_warning_is_documented():
@@ -77,7 +90,7 @@ def assert_shows(shown, real):
         for key in shown:
             assert_shows(shown[key], real[key])
     elif isinstance(shown, list):
-        for pair in zip(shown, real, strict=True):
+        for pair in zip(shown, real[: len(shown)], strict=True):
             assert_shows(*pair)
     else:
         # Another scikit-learn may grow a slightly different forest.

@@ -16,7 +16,15 @@ ROOT = Path(__file__).parents[1]
 def test_the_public_names():
     assert set(nextbest.__all__) == {
         *("train", "load", "Model", "__version__"),
-        *("ModelInfo", "RecommendInfo", "DiagnoseInfo", "Feature", "TrainingFacts", "Quality"),
+        *(
+            "ModelInfo",
+            "RecommendInfo",
+            "DiagnoseInfo",
+            "Feature",
+            "Rule",
+            "TrainingFacts",
+            "Quality",
+        ),
         *("RiskQuality", "IndirectQuality", "CrossCheckQuality", "BeliefQuality"),
         *("PredictRequest", "Prediction", "Notice"),
         *("RecommendRequest", "FeatureOverride", "Plan", "Change", "Effect", "CrossCheckedDrop"),

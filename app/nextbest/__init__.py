@@ -50,6 +50,7 @@ from nextbest.recommend.request import (
     RecommendRequest,
 )
 from nextbest.spec.features import Feature
+from nextbest.spec.model_toml import Rule
 from nextbest.storage.folder import check_writable as _check_writable
 from nextbest.storage.manifest import (
     CrossCheckQuality,
@@ -101,6 +102,7 @@ __all__ = [
     "RecommendRequest",
     "RequestError",
     "RiskQuality",
+    "Rule",
     "RunnerUp",
     "SpecError",
     "Step",

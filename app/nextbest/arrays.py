@@ -29,6 +29,8 @@ def frozen(array: _Array) -> _Array:
     Numba compiles a function again for each memory layout and writability of its arguments, so
     passing arrays in this one form also keeps it to one compilation.
     """
+    if not array.flags.writeable and array.flags.c_contiguous:
+        return array
     result: Any = np.ascontiguousarray(array).view()
     result.flags.writeable = False
     return result  # type: ignore[no-any-return]

@@ -1,7 +1,7 @@
 """The types that all requests and replies share, and collecting a request's faults in one pass."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -47,6 +47,14 @@ class Request(Strict):
     model_version: str | None = Field(None, description="Refuse if the model is another version.")
 
 
+Severity = Literal["info", "warning", "critical"]
+
+
+def _only_for_a_rule(description: str) -> Any:
+    description = f'{description} Present only if `code` is "rule".'
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
 class Notice(BaseModel):
     """Something that the reader of a reply should know."""
 
@@ -55,6 +63,9 @@ class Notice(BaseModel):
     code: str
     feature: str | None = None
     message: str
+    rule: str | None = _only_for_a_rule("The rule's name in the spec.")
+    features: list[str] | None = _only_for_a_rule("The features that the rule reads.")
+    severity: Severity | None = _only_for_a_rule("How urgent the rule is.")
 
 
 class Reply(BaseModel):

@@ -42,7 +42,9 @@ def test_decay_is_the_exponential():
 @pytest.mark.parametrize("mode", ["anchored", "replace"])
 @pytest.mark.parametrize("bandwidth", [None, 0.02, 0.5])
 def test_effects_follow_the_papers_formula(train, mode, bandwidth):
-    model = train(cohort_spec(**{"bandwidth": bandwidth} if bandwidth else {}), TABLE)
+    model = train(
+        cohort_spec(**{"bandwidth": bandwidth} if bandwidth else {"effects": "joint"}), TABLE
+    )
     sigmas = {name: fit.sigma for name, fit in model.describe().quality.indirect.items()}
     assert bandwidth is None or set(sigmas.values()) == {bandwidth}
     far_away = people(1)[0] | {"sleep": 500}
@@ -58,7 +60,8 @@ def test_effects_follow_the_papers_formula(train, mode, bandwidth):
             assert result == pytest.approx(expected, abs=1e-8)
 
 
-def test_each_sigma_has_the_least_leave_one_out_error(model):
+def test_each_sigma_has_the_least_leave_one_out_error(train):
+    model = train(cohort_spec(effects="joint"), TABLE)
     distances = squared_distances(TABLE) + np.diag(np.full(len(TABLE), np.inf))
     ladder = 8 / np.sqrt(2) ** np.arange(19)
     for name, fit in model.describe().quality.indirect.items():
@@ -79,13 +82,19 @@ def test_fitting_holds_no_square_matrix(tmp_path):
     assert peak < rows * rows / 2
 
 
-def test_empty_indirect_cells_do_not_flatten_the_effects(train):
+@pytest.mark.parametrize("effects", ["joint", "additive"])
+def test_empty_indirect_cells_do_not_flatten_the_effects(train, effects):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, 600).round(2)
     table = pd.DataFrame({"x": x, "z": np.where(rng.random(600) < 0.6, np.nan, 2 * x), "y": x > 3})
     features = {"x": {"role": "direct", "cost_down": 1, "advise_min": 2}, "z": {"role": "indirect"}}
     model = train(
-        {"target": {"column": "y", "avoid": True}, "recommend": QUICK, "features": features}, table
+        {
+            "target": {"column": "y", "avoid": True},
+            "recommend": QUICK | {"effects": effects},
+            "features": features,
+        },
+        table,
     )
     after = model.recommend({"x": 9, "z": 18}, solver="lvp_bi").instance_after
     assert after == pytest.approx({"x": 2, "z": 4}, abs=0.2)

@@ -44,7 +44,10 @@ def test_a_report_is_one_file_with_every_part(tmp_path):
     evaluation = json.loads((tmp_path / "recommend.json").read_text())
     assert (evaluation["training_rows"], len(evaluation["results"])) == (100, 30)
     assert evaluation["indirect_r_squared"]["pressure"] > 0.2
+    curves = {(curve["feature"], curve["output"]): curve for curve in evaluation["curves"]}
+    smoking = curves["smokes", "pressure"]
+    assert smoking["effects"] == pytest.approx(smoking["values"], abs=4)
     report = (tmp_path / "report.html").read_text()
-    for part in ("Risk under lvp_fi", "largest changes", "AUC", "Calibration", "snores"):
+    for part in ("Risk under lvp_fi", "largest changes", "AUC", "Calibration", "snores", "Effects"):
         assert part in report
     assert not re.search(r'src=|href="[^#]|url\([^#]', report)

@@ -4,12 +4,18 @@ from decimal import Decimal
 
 import pytest
 
+from tests.cohort import FORMULAS, RULES, obeys
+
 
 def position(feature, value):
     """A value on the axis along which its cost is measured."""
     if feature.type == "boolean":
         return {"yes": 1, "no": 0}.get(value, value) * 1
     return feature.values.index(value) if isinstance(value, str) else value
+
+
+def positions(features, person):
+    return {f.name: position(f, person[f.name]) for f in features if f.name in person}
 
 
 def setting(feature, override, key):
@@ -20,6 +26,8 @@ def move_cost(feature, before, after, override, power):
     """The cost of one change, or None if the rules forbid it."""
     if override.get("locked") or feature.role != "direct":
         return None
+    if feature.advise_values and after not in feature.advise_values:
+        return None
     if feature.type == "category":
         return setting(feature, override, "cost_switch") if after in feature.values else None
     start, end = position(feature, before), position(feature, after)
@@ -28,8 +36,8 @@ def move_cost(feature, before, after, override, power):
     )
     rate = setting(feature, override, "cost_up" if end > start else "cost_down")
     on_step = (
-        after in feature.values
-        if feature.values
+        after in (feature.advise_values or feature.values)
+        if feature.advise_values or feature.values
         else Decimal(str(end)) % Decimal(str(feature.step or 1)) == 0
     )
     if rate is None or not on_step or not min(start, low) <= end <= max(start, high):
@@ -68,7 +76,16 @@ def check_plan(model, request, plan):
     limit = request.get("max_changes", info.recommend.max_changes)
     assert limit is None or len(plan.changes) <= limit
 
-    assert all(features[effect.feature].role == "indirect" for effect in plan.effects)
+    assert all(features[effect.feature].role in ("indirect", "derived") for effect in plan.effects)
     assert all(plan.instance_after[effect.feature] == effect.after for effect in plan.effects)
-    for name in features.keys() - {moved.feature for moved in [*plan.changes, *plan.effects]}:
+    derived = features.keys() & FORMULAS.keys()
+    before, after = (
+        positions(info.features, p) for p in (person | plan.imputed, plan.instance_after)
+    )
+    assert all(after[name] == pytest.approx(1 * FORMULAS[name](after)) for name in derived)
+    if info.rules.keys() == RULES.keys() and request.get("indirect") != "replace":
+        assert obeys(before, after)
+    for name in (
+        features.keys() - derived - {each.feature for each in [*plan.changes, *plan.effects]}
+    ):
         assert repr(plan.instance_after[name]) == repr(plan.imputed.get(name, person.get(name)))

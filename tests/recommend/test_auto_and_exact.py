@@ -5,7 +5,16 @@ import nextbest
 from nextbest.messages import Faults
 from nextbest.recommend.feasible import LeverMoves
 from nextbest.recommend.solvers import auto
-from tests.cohort import FEATURES, QUICK, cohort, cohort_spec, people, write_spec
+from tests.cohort import (
+    FEATURES,
+    QUICK,
+    RULED_FEATURES,
+    RULES,
+    cohort,
+    cohort_spec,
+    people,
+    write_spec,
+)
 from tests.recommend.brute_force import BruteForce, coarse_features
 from tests.recommend.rules import check_plan, position
 
@@ -22,16 +31,29 @@ REQUESTS = [
 ]
 
 
-def trained(folder, features, **settings):
-    spec = cohort_spec(forest=FOREST, **settings) | {"features": features}
+KINDS = {
+    "no indirect": {"features": coarse_features(indirect=False)},
+    "joint": {"features": coarse_features(), "effects": "joint"},
+    "additive": {"features": coarse_features()},
+    "rules": {"features": coarse_features(RULED_FEATURES), "rules": RULES},
+    "joint with rules": {
+        "features": coarse_features(RULED_FEATURES),
+        "rules": RULES,
+        "effects": "joint",
+    },
+}
+
+
+def trained(folder, features, rules=None, **settings):
+    spec = cohort_spec(forest=FOREST, **settings) | {"features": features, "rules": rules or {}}
     model = nextbest.train(write_spec(folder, spec, cohort()))
     return model, BruteForce(model, cohort(), FOREST)
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["no indirect", "indirect"])
+@pytest.fixture(scope="module", params=KINDS)
 def solved(request, tmp_path_factory):
     """A model, and for each request the risks and costs of all its plans."""
-    model, oracle = trained(tmp_path_factory.mktemp("coarse"), coarse_features(request.param))
+    model, oracle = trained(tmp_path_factory.mktemp("coarse"), **KINDS[request.param])
     power = {"linear": 1, "quadratic": 2}
     return model, [
         (
@@ -56,8 +78,10 @@ def poor_search(no_enumeration, monkeypatch):
     monkeypatch.setattr(auto.Search, "prune", lambda self, problem, best: best)
 
 
-def has_indirect(model):
-    return bool(model.describe().quality.indirect)
+def is_provable(model):
+    """The programme holds additive effects exactly, and anything else only between bounds."""
+    spec = model._trained.manifest.spec
+    return not (spec.rules or spec.recommend.is_joint)
 
 
 def a_target(risks):
@@ -100,7 +124,7 @@ def test_the_programme_alone_proves_or_bounds_the_optimum(solved, poor_search, w
         check_plan(model, request, plan)
         best = costs[risks <= target["target_risk"]].min() if plan.target_reached else risks.min()
         assert plan.lower_bound <= best + 1e-9
-        assert plan.optimal or has_indirect(model)
+        assert plan.optimal or not is_provable(model)
         assert plan.optimal != ("time_limit" in [warning.code for warning in plan.warnings])
         if plan.optimal:
             assert plan.target_reached is (with_target or None)
@@ -127,10 +151,10 @@ def test_exact_enumerates_a_grid_that_is_too_large_for_auto(cvd):
     assert proved.risk_after <= found.risk_after
 
 
-@pytest.mark.parametrize("bandwidth", [0.05, 0.3, 2])
+@pytest.mark.parametrize("settings", [{}, *({"bandwidth": width} for width in (0.05, 0.3, 2))])
 @pytest.mark.parametrize("cost_function", ["linear", "quadratic"])
-def test_no_plan_moves_the_kernel_regression_beyond_its_bounds(tmp_path, bandwidth, cost_function):
-    recommender = trained(tmp_path, FEATURES, bandwidth=bandwidth)[0]._trained.recommender
+def test_no_plan_moves_a_follower_beyond_its_bounds(tmp_path, settings, cost_function):
+    recommender = trained(tmp_path, RULED_FEATURES, **settings)[0]._trained.recommender
     rng = np.random.default_rng(0)
     for person, budget in zip(people(6), [0.02, 0.3, 3] * 2, strict=True):
         request = nextbest.RecommendRequest(

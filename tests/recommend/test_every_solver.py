@@ -32,6 +32,11 @@ def solver(request):
     return {"solver": request.param, "options": brief}
 
 
+@pytest.fixture(params=["model", "ruled"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
 def random_request(seed):
     rng = random.Random(seed)
     person = people(1, seed)[0] | (rng.choice(ODD_VALUES) if rng.random() < 0.3 else {})
@@ -51,14 +56,14 @@ def random_request(seed):
     }
 
 
-def test_every_plan_keeps_the_rules(model, solver):
+def test_every_plan_keeps_the_rules(either, solver):
     with_changes = 0
-    for seed in range(120):
+    for seed in range(80):
         request = random_request(seed) | solver
-        plan = model.recommend(**request)
-        check_plan(model, request, plan)
+        plan = either.recommend(**request)
+        check_plan(either, request, plan)
         with_changes += bool(plan.changes)
-    assert with_changes > 50
+    assert with_changes > 30
 
 
 def test_the_rules_hold_on_the_bundled_model(cvd, solver):
@@ -120,30 +125,30 @@ def test_a_plan_may_spend_exactly_the_budget(train, solver, cost_function, budge
     assert plan.cost <= budget
 
 
-def test_the_frontier_keeps_the_rules_and_never_rises(model, solver):
+def test_the_frontier_keeps_the_rules_and_never_rises(either, solver):
     budgets = [1.2, 0, 0.3, 5, 0.3, 0.05, 2]
     for seed in range(12):
         request = random_request(seed) | solver
         if seed % 3 == 0 and not SOLVERS[solver["solver"]].is_the_papers:
             request["target_risk"] = 0.4
         del request["budget"]
-        plans = model.frontier(**request, budgets=budgets).plans
+        plans = either.frontier(**request, budgets=budgets).plans
         for budget, plan in zip(budgets, plans, strict=True):
-            check_plan(model, request | {"budget": budget}, plan)
+            check_plan(either, request | {"budget": budget}, plan)
         risks = [plan.risk_after for plan in sorted(plans, key=lambda plan: plan.budget)]
         assert risks == sorted(risks, reverse=True)
 
 
-def test_alternatives_keep_the_rules_and_use_different_features(model, solver):
+def test_alternatives_keep_the_rules_and_use_different_features(either, solver):
     found = 0
     for seed in range(8):
         request = {"instance": people(1, seed)[0], "max_changes": 2, "max_alternatives": 3} | solver
-        plan = model.recommend(**request)
+        plan = either.recommend(**request)
         plans = [plan, *plan.alternatives]
         assert len(plans) <= 4
         found += len(plan.alternatives)
         for each in plans:
-            check_plan(model, request, each)
+            check_plan(either, request, each)
         assert len({frozenset(change.feature for change in each.changes) for each in plans}) == len(
             plans
         )

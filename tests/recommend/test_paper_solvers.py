@@ -40,14 +40,18 @@ def test_projection_finds_the_nearest_feasible_point(power, seed):
     np.testing.assert_allclose((point - start) / scale, oracle.x[5:] - oracle.x[:5], atol=1e-4)
 
 
-def test_hc_ls_is_the_plain_algorithm():
+@pytest.mark.parametrize("effects", ["joint", "additive"])
+def test_hc_ls_is_the_plain_algorithm(effects):
     names = ["age", "region", "pressure", "snores", "smokes", "fibre", "sleep", "walks"]
     forest = {"n_estimators": 5, "min_samples_leaf": 5, "random_state": 0}
-    spec = cohort_spec(forest=forest) | {"name": "a", "features": {n: FEATURES[n] for n in names}}
+    spec = cohort_spec(forest=forest, effects=effects) | {
+        "name": "a",
+        "features": {n: FEATURES[n] for n in names},
+    }
     split = data.halves(spec, cohort())
     model = split.fit()
     cases = split.positives(model, 8)
-    problems = plain.problems(plain.PlainModel(split, model.describe()), cases, budget=0.8)
+    problems = plain.problems(plain.PlainModel(split, model), cases, budget=0.8)
     plans = [
         model.recommend(p, solver="hc_ls", budget=0.8, options={"max_iters": 15}) for p in cases
     ]

@@ -82,7 +82,7 @@ def truncate(path):
     ("damage", "message"),
     [
         (lambda f: truncate(next(f.glob("forest-*"))), "does not match its checksum"),
-        (lambda f: next(f.glob("kernel-*")).unlink(), "cannot read kernel-"),
+        (lambda f: next(f.glob("curves-*")).unlink(), "cannot read curves-"),
         (lambda f: truncate(f / "manifest.json"), "not valid JSON"),
         (lambda f: (f / "manifest.json").unlink(), "not a trained model"),
         (

@@ -22,7 +22,7 @@ def in_words(value: object) -> str:
 def _range_label(feature: Feature, above: float | None, up_to: float | None) -> str:
     if above is None and up_to is None:
         return "any value"
-    if feature.type == "integer" and feature.role != "indirect":
+    if feature.type == "integer" and not feature.is_fractional:
         low = None if above is None else math.floor(above) + 1
         high = None if up_to is None else math.floor(up_to)
         if low is None or high is None:

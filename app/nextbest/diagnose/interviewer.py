@@ -34,6 +34,7 @@ from nextbest.diagnose.policy import (
 )
 from nextbest.messages import Faults
 from nextbest.spec.model_toml import DiagnoseSpec
+from nextbest.spec.rules import RuleSet
 from nextbest.spec.schema import Schema
 
 CACHE_BYTES = 4 * 2**20
@@ -76,6 +77,7 @@ class Interviewer:
         classes: list[str],
         policies: dict[PolicyName, Policy],
         error_cost: Floats,
+        rules: RuleSet,
         heading: dict[str, str],
     ) -> None:
         """`error_cost` is the spec's, and `heading` has the fields that every step repeats."""
@@ -83,6 +85,7 @@ class Interviewer:
         self.classes = classes
         self.policies = policies
         self.error_cost = error_cost
+        self._rules = rules
         self._heading: dict[str, Any] = heading
         self._cache = LRUCache[_StepKey, _CachedStep](CACHE_BYTES, lambda cached: cached.size)
         self._cache_lock = threading.Lock()
@@ -94,6 +97,7 @@ class Interviewer:
         settings: DiagnoseSpec,
         schema: Schema,
         classes: list[str],
+        rules: RuleSet,
         heading: dict[str, str],
     ) -> Self:
         """Build it from the parts that `fitting.selection.fit_class_models` made."""
@@ -103,7 +107,7 @@ class Interviewer:
             price_list = PriceList(schema, class_model)
             policies[name] = Policy(class_model, price_list, PLANNER_LIMITS[name])
         error_cost = cost_matrix(settings.error_cost, classes, Faults())
-        return cls(schema, classes, policies, error_cost, heading)
+        return cls(schema, classes, policies, error_cost, rules, heading)
 
     def probe(self, rows: Floats) -> dict[str, Floats]:
         """Each policy's posterior, (rows, classes), for complete rows, (rows, features).
@@ -121,11 +125,14 @@ class Interviewer:
     def step(self, request: DiagnoseRequest, faults: Faults) -> Step:
         """The next test, or the final class. Raises all of the request's faults together."""
         observed = self.schema.encode(request.observed, faults, "observed")
+        derived, warnings = self.schema.derive(observed, faults, "observed")
+        observed |= derived
+        warnings = self._rules.warnings_for(observed, faults) + warnings
         step = self._cached_step(self._checked_key(request, observed, faults))
         for finding in step.evidence_for + step.evidence_against:
             column = self.schema.columns[finding.feature]
             finding.value = self.schema[column].decode(observed[column])
-        step.warnings = self.schema.range_warnings(observed)
+        step.warnings = warnings + self.schema.range_warnings(observed)
         return step
 
     def _checked_key(

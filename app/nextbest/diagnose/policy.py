@@ -80,6 +80,7 @@ class PriceList:
         tests["group"] = [NO_GROUP if f.group is None else groups.index(f.group) for f in schema]
         tests["synergy"] = class_model.synergy
         self._tests = frozen(tests)
+        self._derived = schema.with_role("derived").tolist()
 
     def available_tests(
         self, observed: Collection[int], unavailable: Collection[int], prices: Mapping[int, float]
@@ -87,7 +88,8 @@ class PriceList:
         """The tests that may still be asked for, at what they cost now.
 
         All three arguments name features by column. Once a member of a group is observed, the
-        others cost their group price. An entry in `prices` overrides both of a test's prices.
+        others cost their group price. An entry in `prices` overrides both of a test's prices. A
+        derived feature is never asked for: it becomes known with the features that it comes from.
         """
         tests = self._tests.copy()
         for group in set(tests["group"][list(observed)].tolist()) - {NO_GROUP}:
@@ -96,7 +98,7 @@ class PriceList:
             tests["group"][members] = NO_GROUP
         for column, price in prices.items():
             tests["price"][column] = tests["price_in_group"][column] = price
-        return frozen(np.delete(tests, [*observed, *unavailable]))
+        return frozen(np.delete(tests, [*observed, *unavailable, *self._derived]))
 
 
 @dataclass(frozen=True)

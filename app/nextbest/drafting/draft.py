@@ -37,8 +37,7 @@ class OneHotGroup:
     def remark(self) -> str:
         return (
             f"{listed(self.names)}: no row has two of them set, so they may be one category. "
-            "Before a plan may change them, join them into one column, or give them a rule with "
-            f'require = "{self.requirement}".'
+            f"If a plan may change them, training adds a rule that requires {self.requirement}."
         )
 
 

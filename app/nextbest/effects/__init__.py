@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 from nextbest.arrays import Part
+from nextbest.effects.additive import AdditiveKernelRegression
 from nextbest.effects.joint import JointKernelRegression
 from nextbest.effects.model import EffectModel, NoEffects
 from nextbest.spec.schema import Schema
 
-_KINDS: list[type[EffectModel]] = [JointKernelRegression]
+_KINDS: list[type[EffectModel]] = [AdditiveKernelRegression, JointKernelRegression]
 
 
 def load_effect_model(parts: Mapping[str, Part], schema: Schema) -> EffectModel:

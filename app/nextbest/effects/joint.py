@@ -116,15 +116,20 @@ class _JointEffects(PersonEffects):
         share = np.where(moves.is_jump, 1.0, 0.5)
         rows = np.tile(self.unchanged, (len(share), 1))
         rows[np.arange(len(share)), moves.column] = moves.end * share + moves.start * (1 - share)
-        self._follow(rows)
+        self.follow(rows)
         pushes = (rows - self.unchanged)[:, self.followers] / share[:, None]
         fall, rise = _CURVATURE_MARGIN * moves.reach(np.hstack([-pushes, pushes])).reshape(2, -1)
 
-        def shifts(move: Ints, values: Floats) -> Floats:
-            share = (values - moves.start[move]) / (moves.end - moves.start)[move]
-            return np.asarray(pushes[move] * share[:, None])
+        def shifts(columns: Ints, values: Floats) -> Floats:
+            changes, lengths = values - self.unchanged[columns], moves.end - moves.start
+            is_that_way = np.where(
+                moves.is_jump, changes[:, None] == lengths, changes[:, None] * lengths > 0
+            )
+            move = (is_that_way & (columns[:, None] == moves.column)).argmax(axis=1)
+            return np.asarray(pushes[move] * (changes / lengths[move])[:, None])
 
-        return Approximation(self._after(-fall), self._after(rise), shifts)
+        is_exact = np.zeros(len(self.followers), np.bool_)
+        return Approximation(self._after(-fall), self._after(rise), shifts, False, is_exact)
 
     def bounds(self, moves: Moves) -> tuple[Floats, Floats]:
         """A first-order expansion of H, with a bound on the remainder.
@@ -155,7 +160,7 @@ class _JointEffects(PersonEffects):
         slack = _ROUNDING * np.abs(kernel.outputs).max(axis=1)
         return self._after(-(fall + slack)), self._after(rise + slack)
 
-    def _follow(self, rows: Floats) -> None:
+    def follow(self, rows: Floats) -> None:
         rows[:, self.followers] = self._after(self._expected(rows) - self.expected_now)
 
     def _after(self, change: Floats) -> Floats:

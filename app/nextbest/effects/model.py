@@ -4,7 +4,7 @@ The features that an effect model moves are called followers: they follow the di
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -39,18 +39,22 @@ class Moves(Protocol):
         at most that part.
         """
 
+    def total(self, peaks: Floats) -> Floats:
+        """Another such bound, from `peaks`: the most that each move adds anywhere on its way."""
+
 
 class Approximation(NamedTuple):
     """The followers as a sum of one shift for each move, which is what a search can work with."""
 
     low: Floats
     high: Floats
-    """The range of each follower that the search should expect. It need not be sure."""
+    """The range of each follower that the search should expect."""
     shifts: Callable[[Ints, Floats], Floats]
-    """From some moves and a value along each, to what that adds: (values, followers).
-
-    Along one move, each follower must shift one way only.
-    """
+    """From direct columns and a value for each, to what going there adds: (values, followers)."""
+    is_sure: bool
+    """Whether no feasible plan can leave that range."""
+    is_exact: Bools
+    """For each follower, whether the sum of the shifts is its true change, within its limits."""
 
 
 class PersonEffects(ABC):
@@ -68,12 +72,16 @@ class PersonEffects(ABC):
         rows = np.empty((len(points), len(self.unchanged)))
         rows[:] = self.unchanged
         rows[:, columns] = points
-        self._follow(rows)
+        self.follow(rows)
         return rows
 
     @abstractmethod
-    def _follow(self, rows: Floats) -> None:
+    def follow(self, rows: Floats) -> None:
         """Fill in the followers of rows whose direct features are already set."""
+
+    def derive(self, rows: Floats) -> None:
+        """Compute again, in place, just those followers that are formulas of other features."""
+        return
 
     @abstractmethod
     def bounds(self, moves: Moves) -> tuple[Floats, Floats]:
@@ -92,6 +100,10 @@ class EffectModel(ABC):
     @abstractmethod
     def expected(self, rows: Floats) -> Floats:
         """From (rows, features) to the expected value of each output, (rows, outputs)."""
+
+    def curves(self) -> Iterator[tuple[int, Floats, Floats]]:
+        """If it has them: a direct column, values of it, and their effects, (values, outputs)."""
+        return iter(())
 
     @abstractmethod
     def for_person(self, row: Floats, mode: IndirectMode) -> PersonEffects: ...
@@ -131,11 +143,14 @@ class _NothingFollows(PersonEffects):
     def __init__(self, row: Floats) -> None:
         self.unchanged = row
 
-    def _follow(self, rows: Floats) -> None:
+    def follow(self, rows: Floats) -> None:
         pass
 
     def bounds(self, moves: Moves) -> tuple[Floats, Floats]:
         return np.zeros(0), np.zeros(0)
 
     def approximate(self, moves: Moves) -> Approximation:
-        return Approximation(*self.bounds(moves), lambda _, values: np.zeros((len(values), 0)))
+        def shifts(_: Ints, values: Floats) -> Floats:
+            return np.zeros((len(values), 0))
+
+        return Approximation(*self.bounds(moves), shifts, True, np.zeros(0, np.bool_))

@@ -8,7 +8,13 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from nextbest.arrays import Floats, Ints
-from nextbest.evaluate.advice_results import AdviceEvaluation, Band, BudgetResult, CalibrationBin
+from nextbest.evaluate.advice_results import (
+    AdviceEvaluation,
+    Band,
+    BudgetResult,
+    CalibrationBin,
+    Curve,
+)
 from nextbest.messages import Faults
 from nextbest.model.recommend_training import risk_quality
 from nextbest.model.trained import TrainedModel
@@ -92,6 +98,7 @@ def evaluate_advice(
             CalibrationBin(predicted=risks[d].mean(), observed=happened[d].mean()) for d in deciles
         ],
         indirect_r_squared=_indirect_r_squared(predictor, held_out),
+        curves=_curves(predictor),
     )
 
 
@@ -117,14 +124,18 @@ def _judge_tenth(
     recommender = model.recommender
     others = held_out.subset(np.arange(len(held_out.rows)) % _TENTHS != people[0] % _TENTHS)
     judge = fit_judge(
-        others, recommender.predictor.risk_model.avoid, leaf=protocol.judge_leaf, jobs=1
+        others,
+        recommender.predictor.risk_model.avoid,
+        recommender.settings,
+        leaf=protocol.judge_leaf,
+        jobs=1,
     )
     results = []
     for row, filled in zip(held_out.rows[people], held_out.imputed_rows()[people], strict=True):
         known = {
             f.name: f.decode(v)
             for f, v in zip(held_out.schema, row, strict=True)
-            if not np.isnan(v)
+            if not np.isnan(v) and f.role != "derived"
         }
         request = FrontierRequest(
             instance=known, budgets=list(budgets), indirect=protocol.indirect, impute=True
@@ -202,3 +213,18 @@ def _indirect_r_squared(predictor: Predictor, held_out: Dataset) -> dict[str, fl
             else None
         )
     return scores
+
+
+def _curves(predictor: Predictor) -> list[Curve]:
+    schema, outputs = predictor.schema, predictor.effect_model.output_columns
+    return [
+        Curve(
+            feature=schema[column].name,
+            output=schema[output].name,
+            values=[schema[column].decode(value) for value in values.tolist()],
+            effects=effects.tolist(),
+        )
+        for column, values, by_output in predictor.effect_model.curves()
+        for output, effects in zip(outputs, by_output.T, strict=True)
+        if effects.any()
+    ]

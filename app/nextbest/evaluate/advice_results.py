@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
+from nextbest.messages import Value
 from nextbest.storage.manifest import RiskQuality
 
 
@@ -56,6 +57,15 @@ class CalibrationBin(BaseModel):
     observed: float
 
 
+class Curve(BaseModel):
+    """The shift of an indirect feature, the `output`, as a direct one leaves its first value."""
+
+    feature: str
+    output: str
+    values: list[Value]
+    effects: list[float]
+
+
 class AdviceEvaluation(BaseModel):
     model: str
     indirect: str
@@ -68,3 +78,5 @@ class AdviceEvaluation(BaseModel):
     risk: RiskQuality | None
     calibration: list[CalibrationBin]
     indirect_r_squared: dict[str, float | None]
+    curves: list[Curve]
+    """Those of additive effects that are not zero."""

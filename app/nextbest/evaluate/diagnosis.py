@@ -103,7 +103,9 @@ def _one_split(
         for cost in sorted(error_costs) or [
             factor * (typical or 1000) for factor in _ERROR_COST_FACTORS
         ]:
-            results[name, cost, None] = interview(policy, held_out.rows, cost * relative_cost)
+            results[name, cost, None] = interview(
+                policy, interviewer.schema, held_out.rows, cost * relative_cost
+            )
     baselines = Baselines(training, held_out, relative_cost)
     for depth in _TREE_DEPTHS:
         results["tree", None, depth] = baselines.tree(depth)

@@ -65,6 +65,8 @@ class Chart:
     series: Sequence[Series]
     percent: bool = True
     """Whether y is a share from 0 to 1, to be shown in percent."""
+    x_names: Sequence[str] = ()
+    """If given, they label the positions 0, 1, 2 and so on, in place of numbers."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,8 @@ def _draw(chart: Chart, axes: Axes) -> None:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:zg}"))
     axes.yaxis.set_major_formatter(FuncFormatter(y_format))
 
+    if chart.x_names:
+        axes.set_xticks(range(len(chart.x_names)), list(map(_printable, chart.x_names)))
     for position, series in enumerate(chart.series):
         colour = _COLOURS[position % len(_COLOURS)]
         axes.plot(series.x, series.y, "--" if series.dashed else "o-", color=colour)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nextbest.evaluate.advice_results import AdviceEvaluation, Band, BudgetResult
+from nextbest.evaluate.advice_results import AdviceEvaluation, Band, BudgetResult, Curve
 from nextbest.evaluate.diagnosis import DiagnosisEvaluation, Point
 from nextbest.evaluate.report import Chart, Section, Series, Table, figure
 
@@ -25,7 +25,21 @@ def advice_sections(evaluation: AdviceEvaluation) -> list[Section]:
             "The share of each one's variance that the kernel regression explains in held-out rows."
         )
         sections.append(Section("Indirect features", text, Table(["Feature", "R²"], rows)))
+    if curves := sorted(evaluation.curves, key=lambda curve: curve.output):
+        text = (
+            "How much each indirect feature differs from its level at the first value of a direct "
+            "one, with all else equal. An effect that the data cannot tell from zero has no curve."
+        )
+        sections.append(Section("Effects", text, svg=figure(list(map(_curve_chart, curves)))))
     return sections
+
+
+def _curve_chart(curve: Curve) -> Chart:
+    is_named = any(isinstance(value, str | bool) for value in curve.values)
+    names = list(map(str, curve.values)) if is_named else []
+    x = range(len(names)) if names else list(map(float, curve.values))
+    series = [Series(f"effect of {curve.feature}", x, curve.effects)]
+    return Chart(curve.output, curve.feature, "Difference", series, percent=False, x_names=names)
 
 
 def _advice_section(evaluation: AdviceEvaluation) -> Section:

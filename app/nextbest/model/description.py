@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from nextbest.messages import Value
 from nextbest.model.trained import TrainedModel
 from nextbest.spec.features import Feature
-from nextbest.spec.model_toml import CostFunction, ErrorCost
+from nextbest.spec.model_toml import CostFunction, ErrorCost, Rule
 from nextbest.storage.manifest import Quality, TrainingFacts
 
 Route = Literal["predict", "recommend", "diagnose"]
@@ -43,6 +43,7 @@ class ModelInfo(ModelSummary):
     limits: list[str] = Field(description="What its author wants every reader to know.")
     classes: list[str]
     features: list[Feature]
+    rules: dict[str, Rule]
     example: dict[str, Value]
     recommend: RecommendInfo | None
     diagnose: DiagnoseInfo | None
@@ -80,6 +81,7 @@ def describe(trained: TrainedModel) -> ModelInfo:
         limits=spec.limits,
         classes=manifest.classes,
         features=manifest.features,
+        rules=spec.rules,
         example=trained.schema.example(),
         recommend=recommend,
         diagnose=diagnose,

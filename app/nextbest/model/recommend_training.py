@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nextbest.arrays import Bools, Floats, Part
-from nextbest.effects.fitting import fit_effects
+from nextbest.effects.fitting import check_moves_with, fit_and_score_effects
 from nextbest.effects.model import EffectModel, NoEffects
 from nextbest.errors import SpecError
 from nextbest.recommend.cross_check import CrossCheck
@@ -21,6 +21,7 @@ from nextbest.risk.model import RiskModel
 from nextbest.risk.outliers import OutlierDetector
 from nextbest.risk.training import fit_forest
 from nextbest.spec.model_toml import Spec
+from nextbest.spec.rules import RuleSet
 from nextbest.spec.values import Choices
 from nextbest.storage.manifest import CrossCheckQuality, IndirectQuality, Quality, RiskQuality
 from nextbest.tables.dataset import Dataset
@@ -37,6 +38,8 @@ class RecommendTrainer:
         assert spec.recommend
         self._settings, self._data = spec.recommend, data
         self._quality, self._progress = quality, progress
+        check_moves_with(data.schema, spec.recommend)
+        self._rules = RuleSet(spec.rules, data.schema)
         try:
             self._avoid = Choices(data.classes).position(spec.target.avoid)
         except ValueError as error:
@@ -58,7 +61,7 @@ class RecommendTrainer:
         # Our own forest can be fitted again on any rows, but the user's may have seen them all.
         unseen = data if estimator is None else held_out
         if unseen and self._settings.cross_check:
-            predictor = Predictor(data.schema, data.classes, risk_model, effect_model)
+            predictor = Predictor(data.schema, data.classes, risk_model, effect_model, self._rules)
             recommender = Recommender(predictor, lever_set, self._settings)
             parts[CrossCheck.part_name] = self._cross_check(recommender, unseen).to_part()
         parts.pop(NoEffects.part_name, None)
@@ -100,12 +103,12 @@ class RecommendTrainer:
     def _effect_model(self) -> EffectModel:
         if count := len(self._data.schema.with_role("indirect")):
             self._progress(f"Fitting the kernel regression for {count} indirect features")
-        fitted = fit_effects(self._data, self._settings.bandwidth)
+        model, scores = fit_and_score_effects(self._data, self._settings)
         self._quality.indirect = {
-            name: IndirectQuality(sigma=sigma, r_squared=round(r_squared, 4))
-            for name, (sigma, r_squared) in fitted.scores.items()
+            name: IndirectQuality(sigma=score.sigma, r_squared=round(score.r_squared, 4))
+            for name, score in scores.items()
         }
-        return fitted.model
+        return model
 
     def _cross_check(self, recommender: Recommender, rows: Dataset) -> CrossCheck:
         def refit(part: Dataset) -> RiskModel:

@@ -23,6 +23,7 @@ from nextbest.messages import Faults, Request
 from nextbest.recommend.recommender import Recommender
 from nextbest.recommend.request import BudgetedSettings
 from nextbest.spec.features import Feature
+from nextbest.spec.rules import RuleSet
 from nextbest.spec.schema import Schema
 from nextbest.storage import folder
 from nextbest.storage.formats import READERS, Parts
@@ -49,13 +50,16 @@ class TrainedModel:
         parts = READERS[manifest.format_version](parts)
         spec, classes = manifest.spec, manifest.classes
         heading = {"model": self.name, "model_version": self.version}
+        rules = RuleSet(spec.rules, self.schema)
         self._recommender: Recommender | None = None
         self._interviewer: Interviewer | None = None
         if spec.recommend:
-            self._recommender = Recommender.from_parts(parts, spec, self.schema, classes, heading)
+            self._recommender = Recommender.from_parts(
+                parts, spec, self.schema, classes, rules, heading
+            )
         if spec.diagnose:
             self._interviewer = Interviewer.from_parts(
-                parts, spec.diagnose, self.schema, classes, heading
+                parts, spec.diagnose, self.schema, classes, rules, heading
             )
 
     def __reduce__(self) -> tuple[Any, ...]:

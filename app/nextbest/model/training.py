@@ -14,8 +14,9 @@ import pandas as pd
 from nextbest.arrays import Part
 from nextbest.diagnose.fitting.selection import fit_class_models
 from nextbest.diagnose.policy import cost_matrix
-from nextbest.errors import EstimatorError, RequestError, SpecError, TableError, listed
+from nextbest.errors import EstimatorError, RequestError, SpecError, TableError, listed, quoted
 from nextbest.messages import Faults
+from nextbest.model.implied_rules import with_implied_rules
 from nextbest.model.recommend_training import RecommendTrainer
 from nextbest.model.trained import TrainedModel
 from nextbest.risk.importers.pickles import read_estimator
@@ -83,6 +84,8 @@ def fit(spec: Spec, data: Dataset, sources: Sources, progress: Progress) -> Trai
 
 def _fit(spec: Spec, data: Dataset, sources: Sources, progress: Progress) -> TrainedModel:
     facts = _facts(spec, data, progress)
+    # This also refuses a bad rule, before the slow work starts.
+    spec = with_implied_rules(spec, data, progress)
     parts: dict[str, Part] = {}
     quality = Quality()
     if spec.diagnose:
@@ -124,6 +127,11 @@ def _facts(spec: Spec, data: Dataset, progress: Progress) -> TrainingFacts:
     )
     if data.unlabelled:
         progress(f"Left out {data.unlabelled:,} rows whose target is empty")
+    for name, count in data.overridden.items():
+        progress(
+            f"Warning: in {count:,} rows the table's {quoted(name)} disagrees with its formula, "
+            "which is used in its place. Check the formula and its units"
+        )
     if empty := facts.empty_cells:
         emptiest = sorted(empty, key=lambda name: -empty[name])
         cells = f"{sum(empty.values()):,} empty cells in {listed(emptiest)}"

@@ -7,19 +7,20 @@ import numpy as np
 from scipy.optimize import nnls
 
 from nextbest.arrays import Floats
+from nextbest.errors import RequestError
 from nextbest.messages import Faults
 from nextbest.recommend.cross_check import CrossCheck, spread_of
-from nextbest.recommend.feasible import POWERS, FeasibleSet
 from nextbest.recommend.judge import fit_judge, judged_risks, plain_forest
 from nextbest.recommend.predictor import Predictor
-from nextbest.recommend.problem import NEGLIGIBLE, Objective, Problem
+from nextbest.recommend.problem import NEGLIGIBLE
 from nextbest.recommend.recommender import Recommender
+from nextbest.recommend.request import PlanSettings
 from nextbest.recommend.solvers.auto import Search
 from nextbest.risk.model import RiskModel
-from nextbest.spec.schema import Person
 from nextbest.tables.dataset import Dataset
 
 _TREES = 200
+_MOST_ROWS = 10_000  # This bounds the time that it takes, and the size of the second forest.
 _PLANS = 320
 _FEWEST_PLANS = 10
 _BUDGETS = (1, 0.25, 1, 2.5)  # Trial plans take these multiples of the spec's budget in turn.
@@ -39,6 +40,7 @@ def cross_fit(
 
     `refit` gives the risk model for a part of `data`, which must not have seen the other parts.
     """
+    data = data.sample(_MOST_ROWS)
     repeats = int(np.clip(2000 // len(data.rows), 1, 3))
     is_compiled = recommender.predictor.risk_model.trees is not None
     people = _PLANS // (2 * repeats * (1 if is_compiled else 4))
@@ -73,10 +75,10 @@ def _trials(
     ):
         return
     avoid, rng = recommender.predictor.risk_model.avoid, np.random.default_rng(seed)
-    judges = [fit_judge(half, avoid, _TREES) for half in halves]
+    judges = [fit_judge(half, avoid, recommender.settings, _TREES) for half in halves]
     candidates = data.subset(fold == 0)
     for half, second, judge in zip(halves, judges, judges[::-1], strict=True):
-        adviser = replace(second, risk_model=refit(half))
+        adviser = replace(second, risk_model=refit(half), rules=recommender.predictor.rules)
         for turn, row in enumerate(_some_people(candidates, avoid, people, rng)):
             budget = recommender.settings.budget * _BUDGETS[turn % len(_BUDGETS)]
             if trial := _trial(recommender, adviser, second.risk_model, judge, row, budget):
@@ -99,15 +101,17 @@ def _trial(
     budget: float,
 ) -> list[float] | None:
     """The three drops of one plan, or None if it gains nothing. A brief search keeps this quick."""
-    settings, lever_set = recommender.settings, recommender.lever_set
-    levers = lever_set.for_person(Person(row, {}, {}, []), {}, Faults())
-    power = POWERS[settings.cost_function]
-    feasible = FeasibleSet.within(levers, lever_set.levels, budget, power, settings.max_changes)
+    instance = {f.name: f.decode(value) for f, value in zip(adviser.schema, row, strict=True)}
+    try:
+        planner = replace(recommender, predictor=adviser).planner(
+            instance, PlanSettings(), Faults()
+        )
+    except RequestError:  # With its gaps imputed, a row may leave a formula undefined.
+        return None
+    problem = planner.problem(budget)
+    feasible, objective = problem.feasible, problem.objective
     if not feasible.size:
         return None
-    effects = adviser.effect_model.for_person(row, "anchored")
-    objective = Objective(adviser.risk_model, effects, feasible.columns)
-    problem = Problem(feasible, objective, np.random.default_rng(0))
     plan = Search(problem).improve(problem, feasible.start, briefly=True)
     risks = [
         objective(np.array([feasible.start, plan])),

@@ -11,6 +11,7 @@ from nextbest.recommend.feasible import FeasibleSet
 from nextbest.recommend.predictor import Predictor
 from nextbest.recommend.problem import Problem
 from nextbest.recommend.replies import Change, CrossCheckedDrop
+from nextbest.spec.rules import Verdict
 from nextbest.spec.schema import Person, Schema
 
 SHORT_OF_TARGET = Notice(
@@ -65,16 +66,16 @@ def plan_fields(
         for column, before, after in zip(
             moved, person.row[moved].tolist(), row[moved].tolist(), strict=True
         )
-        if schema[column].role == "indirect"
+        if schema[column].role in ("indirect", "derived")
     ]
     after = {c.feature: c.after for c in changes} | {e["feature"]: e["after"] for e in effects}
-    # An estimator's last digits may depend on its batch, so score the row alone, as in /predict.
-    risk_after = objective.risk_model.risk(row[None])[0] if changes else objective.at(point)
+    for column in schema.derivation.formulas:
+        after[schema[column].name] = schema[column].decode(row[column])
     return {
         "budget": budget,
         "cost": min(costs.sum(), budget),
         "risk_before": objective.at(feasible.start),
-        "risk_after": risk_after,
+        "risk_after": objective.as_predicted(point) if changes else objective.at(point),
         "changes": changes,
         "effects": effects,
         "instance_after": person.values | after,
@@ -116,16 +117,22 @@ def about_changes(
     return warnings
 
 
-def about_imputation(schema: Schema, person: Person) -> list[Notice]:
-    features = (schema[schema.columns[name]] for name in person.imputed)
+def about_imputation(schema: Schema, person: Person, verdict: Verdict) -> list[Notice]:
+    """A warning for each direct feature that is left alone because some value is only a guess."""
+    reasons = {schema.columns[name]: "the value was imputed" for name in person.imputed}
+    for column, unknown in verdict.unchecked.items():
+        labels = ", ".join(schema[each].label for each in dict.fromkeys(unknown))
+        reasons.setdefault(
+            column, f"a rule may forbid it, depending on what was imputed ({labels})"
+        )
     return [
         Notice(
             code="imputed_not_advised",
-            feature=feature.name,
-            message=f"{feature.label}: the value was imputed, so the plan gives no advice on it.",
+            feature=schema[column].name,
+            message=f"{schema[column].label}: {reason}, so the plan gives no advice on it.",
         )
-        for feature in features
-        if feature.role == "direct"
+        for column, reason in reasons.items()
+        if schema[column].role == "direct"
     ]
 
 

@@ -5,15 +5,40 @@ A plan is a point, which holds one value for each lever.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Self
 
 import numpy as np
 
 from nextbest.arrays import Bools, Floats, Ints, Records, frozen
+from nextbest.effects.model import PersonEffects
 from nextbest.recommend import projection
+from nextbest.spec.derived import Derivation
+from nextbest.spec.formulas import Formula
 
 POWERS = {"linear": 1, "quadratic": 2}
 _ROUNDING = 1e-12  # This lets costs of 0.1 and 0.2 fit a budget of 0.3.
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """Conditions on a person's whole row after a plan."""
+
+    conditions: list[Formula]
+    before: Floats
+    """The person's row today."""
+    effects: PersonEffects
+    derivation: Derivation
+
+    def __bool__(self) -> bool:
+        return bool(self.conditions)
+
+    def are_met(self, rows: Floats) -> Bools:
+        """From (rows, features) to whether each meets them all."""
+        result = np.ones(len(rows), np.bool_)
+        for condition in self.conditions:
+            result &= condition(rows, self.before) == 1
+        return result
 
 
 @dataclass(frozen=True)
@@ -28,16 +53,23 @@ class FeasibleSet:
     power: int
     """The exponent of the cost function."""
     max_changes: int
+    requirements: Requirements
 
     @classmethod
     def within(
-        cls, levers: Records, levels: Floats, budget: float, power: int, max_changes: int | None
+        cls,
+        levers: Records,
+        levels: Floats,
+        budget: float,
+        power: int,
+        max_changes: int | None,
+        requirements: Requirements,
     ) -> Self:
         allowance, levers = budget * (1 + _ROUNDING), levers.copy()
         projection.narrow_to_reach(levers, levels, allowance, power)
         levers = levers[(levers["low"] < levers["high"]) & (max_changes != 0)]
         limit = len(levers) if max_changes is None else min(max_changes, len(levers))
-        return cls(frozen(levers), levels, allowance, power, limit)
+        return cls(frozen(levers), levels, allowance, power, limit, requirements)
 
     @property
     def size(self) -> int:
@@ -57,12 +89,52 @@ class FeasibleSet:
         """Which levers take listed values in place of multiples of a step."""
         return np.asarray(self.levers["end_level"] > self.levers["first_level"])
 
+    @cached_property
+    def linked_pairs(self) -> list[tuple[int, int]]:
+        """The pairs of levers that one requirement reads, directly or through a derived feature."""
+        pairs: set[tuple[int, int]] = set()
+        for condition in self.requirements.conditions:
+            read = self.requirements.derivation.sources(condition.columns)
+            levers = [j for j, column in enumerate(self.columns.tolist()) if column in read]
+            pairs.update(combinations(levers, 2))
+        return sorted(pairs)
+
+    def without_idle_requirements(self, follower_range: tuple[Floats, Floats]) -> Self:
+        """The same set without the requirements that hold anyway, within these sure bounds."""
+        requirements, effects = self.requirements, self.requirements.effects
+        low, high = effects.unchanged.copy(), effects.unchanged.copy()
+        low[self.columns], high[self.columns] = self.levers["low"], self.levers["high"]
+        low[effects.followers], high[effects.followers] = follower_range
+        needed = [
+            condition
+            for condition in requirements.conditions
+            if not (
+                condition.is_always_defined and condition.bounds(low, high, requirements.before)[0]
+            )
+        ]
+        return replace(self, requirements=replace(requirements, conditions=needed))
+
     def with_budget(self, budget: float) -> Self:
         """The same levers and limits, under a budget that is no larger."""
         return replace(self, allowance=budget * (1 + _ROUNDING))
 
     def holds(self, points: Floats) -> Bools:
         """Which of these plans, (points, levers), may be given. This is the only authority."""
+        result = self.within_limits(points)
+        if self.requirements:
+            result[result] = self.meet_requirements(points[result])
+        return result
+
+    def meet_requirements(self, points: Floats) -> Bools:
+        """The slow part of `holds`, which needs each plan's whole row."""
+        if not self.requirements:
+            return np.ones(len(points), np.bool_)
+        rows = self.requirements.effects.rows(self.columns, points)
+        # Changing nothing is always allowed, even if `replace` mode then breaks a rule.
+        return np.asarray(self.requirements.are_met(rows) | np.all(points == self.start, axis=1))
+
+    def within_limits(self, points: Floats) -> Bools:
+        """The quick part of `holds`: steps, limits, the budget and `max_changes`."""
         limits = self.allowance, self.power, self.max_changes
         return projection.are_feasible(self.levers, self.levels, points, *limits)
 
@@ -76,7 +148,8 @@ class FeasibleSet:
     def project(self, proposals: Floats) -> Floats:
         """A nearby plan for each of (points, levers), which is overwritten.
 
-        This is the paper's Algorithm 1, followed by rounding to steps.
+        This is the paper's Algorithm 1, followed by rounding to steps. It keeps within the limits,
+        but does not look at the requirements.
         """
         limits = self.allowance, self.power, self.max_changes
         return projection.make_feasible(self.levers, self.levels, proposals, *limits)
@@ -87,7 +160,8 @@ class FeasibleSet:
         low, high = (
             projection.farthest(record, self.levels, side, budget, self.power) for side in (-1, 1)
         )
-        values = np.arange(low, high + 1).tolist() if record["is_category"] else [low, high]
+        listed = self.levels[record["first_level"] : record["end_level"]].tolist()
+        values = [v for v in listed if low <= v <= high] if record["is_category"] else [low, high]
         return [value for value in values if value != record["start"]]
 
 
@@ -110,12 +184,6 @@ class LeverMoves:
         self.column, self.start = feasible.columns[self.lever], feasible.start[self.lever]
         self.is_jump = feasible.has_levels[self.lever]
 
-    def leading_to(self, lever: Ints, values: Floats) -> Ints:
-        """For each pair of a lever and a value other than its start, the move that gets there."""
-        changes, lengths = (values - self._feasible.start[lever])[:, None], self.end - self.start
-        is_that_way = np.where(self.is_jump, changes == lengths, changes * lengths > 0)
-        return np.asarray((is_that_way & (lever[:, None] == self.lever)).argmax(axis=1))
-
     def reach(self, pushes: Floats) -> Floats:
         """The smaller of two bounds: one from the budget, and one from `max_changes`."""
         feasible, pushes = self._feasible, np.maximum(pushes, 0)
@@ -129,3 +197,11 @@ class LeverMoves:
             by_budget = (paid / shares).max(axis=0, initial=0)
         by_count = np.sort(pushes, axis=0)[-feasible.max_changes :].sum(axis=0)
         return np.asarray(np.minimum(by_budget + pushes[is_free].sum(axis=0), by_count))
+
+    def total(self, peaks: Floats) -> Floats:
+        """A plan makes at most one move of each lever, and at most `max_changes` moves in all."""
+        firsts = self.lever.searchsorted(np.arange(self._feasible.size))
+        by_lever = np.maximum.reduceat(peaks, firsts)
+        if self._feasible.max_changes < len(by_lever):
+            by_lever = np.sort(by_lever, axis=0)[-self._feasible.max_changes :]
+        return np.asarray(by_lever.sum(axis=0))

@@ -10,6 +10,8 @@ from nextbest.recommend.predictor import Predictor
 from nextbest.recommend.problem import Objective
 from nextbest.risk.training import grow
 from nextbest.risk.trees import TreeEnsemble
+from nextbest.spec.model_toml import RecommendSpec
+from nextbest.spec.rules import RuleSet
 from nextbest.tables.dataset import Dataset
 
 # These stay fixed when nextbest's own defaults change, so that judged figures stay comparable.
@@ -18,11 +20,18 @@ JUDGE_LEAF = 5
 
 
 def fit_judge(
-    data: Dataset, avoid: int, trees: int = JUDGE_TREES, leaf: int = JUDGE_LEAF, jobs: int = -1
+    data: Dataset,
+    avoid: int,
+    settings: RecommendSpec,
+    trees: int = JUDGE_TREES,
+    leaf: int = JUDGE_LEAF,
+    jobs: int = -1,
 ) -> Predictor:
-    """A plain random forest, and an effect model of its own."""
+    """A plain random forest, and an effect model of its own, of the kind that `settings` name."""
     forest = plain_forest(data, avoid, trees, leaf, jobs)
-    return Predictor(data.schema, data.classes, forest, fit_effects(data).model)
+    return Predictor(
+        data.schema, data.classes, forest, fit_effects(data, settings), RuleSet({}, data.schema)
+    )
 
 
 def plain_forest(
@@ -37,5 +46,5 @@ def judged_risks(
     judge: Predictor, row: Floats, columns: Ints, values: Floats, mode: IndirectMode
 ) -> Floats:
     """The judge's risk before and after `columns` take `values`, with its own effects."""
-    objective = Objective(judge.risk_model, judge.effect_model.for_person(row, mode), columns)
+    objective = Objective(judge.risk_model, judge.effects_for(row, mode), columns)
     return objective(np.array([row[columns], values]))

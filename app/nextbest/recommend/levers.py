@@ -3,7 +3,7 @@
 They are a structured array, so that compiled code can read them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import Self
 
@@ -54,10 +54,16 @@ class LeverSet:
         for lever, column in zip(levers, columns, strict=True):
             feature = schema[column]
             lever["column"], lever["first_level"] = column, len(levels)
-            levels += feature.levels
+            levels += feature.advised_levels
             lever["end_level"] = len(levels)
             _fill_in(lever, feature, spreads[column])
         self._levers = frozen(levers)
+        # A random move must be able to reach the nearest of `advise_values`, however far that is.
+        self._advised = {
+            position: np.array(schema[column].advised_levels)
+            for position, column in enumerate(columns)
+            if schema[column].advise_values
+        }
         self.levels = frozen(np.array(levels, dtype=np.float64))
 
     def to_part(self) -> Part:
@@ -68,11 +74,19 @@ class LeverSet:
         return cls(schema, part["standard_deviations"])
 
     def for_person(
-        self, person: Person, overrides: Mapping[str, FeatureOverride], faults: Faults
+        self,
+        person: Person,
+        locked: Collection[int],
+        overrides: Mapping[str, FeatureOverride],
+        faults: Faults,
     ) -> Records:
-        """The levers that are neither locked nor imputed, starting at the person's values."""
+        """The levers that are neither locked nor imputed, starting at the person's values.
+
+        `locked` has the columns that the spec's rules lock. A request cannot unlock those.
+        """
         levers = self._levers.copy()
-        held = [self._positions[name] for name in person.imputed if name in self._positions]
+        names = [*person.imputed, *(self._schema[column].name for column in locked)]
+        held = [self._positions[name] for name in names if name in self._positions]
         for name, override in overrides.items():
             column = self._schema.column(name, faults, "features", name)
             if name in self._positions:
@@ -86,6 +100,9 @@ class LeverSet:
         may_fall, may_rise = np.isfinite(levers["cost_down"]), np.isfinite(levers["cost_up"])
         levers["low"] = np.where(may_fall, np.minimum(levers["low"], start), start)
         levers["high"] = np.where(may_rise, np.maximum(levers["high"], start), start)
+        for position, advised in self._advised.items():
+            nearest = np.abs(advised - start[position]).min()
+            levers["spread"][position] = max(levers["spread"][position], nearest)
         return np.delete(levers, held)
 
 
@@ -102,7 +119,7 @@ def _fill_in(lever: Record, feature: Feature, spread: float) -> None:
     decimals = max(0, -int(step.as_tuple().exponent))
     lever["step_units"], lever["step_divisor"] = float(step.scaleb(decimals)), 10.0**decimals
     # A random move is at least one step, or a rare yes/no feature would never move.
-    lever["spread"] = max(spread, *np.diff(feature.levels), feature.step or 0.0)
+    lever["spread"] = max(spread, *np.diff(feature.advised_levels), feature.step or 0.0)
 
 
 def _reprice(lever: Record, costs: Feature | FeatureOverride) -> None:

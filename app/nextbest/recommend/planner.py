@@ -11,7 +11,7 @@ from nextbest.arrays import Floats, Records
 from nextbest.effects.model import PersonEffects
 from nextbest.recommend import explain
 from nextbest.recommend.cross_check import CrossCheck
-from nextbest.recommend.feasible import FeasibleSet
+from nextbest.recommend.feasible import FeasibleSet, Requirements
 from nextbest.recommend.predictor import Predictor
 from nextbest.recommend.problem import NEGLIGIBLE, Objective, Problem, Solution, Solver
 from nextbest.recommend.replies import Plan
@@ -28,6 +28,7 @@ class Planner:
     predictor: Predictor
     person: Person
     effects: PersonEffects
+    requirements: Requirements
     levers: Records
     levels: Floats
     power: int
@@ -88,7 +89,9 @@ class Planner:
         return _ranked(plan, [other for other in plans[1:] if other.changes])
 
     def _feasible(self, budget: float, power: int) -> FeasibleSet:
-        return FeasibleSet.within(self.levers, self.levels, budget, power, self.max_changes)
+        return FeasibleSet.within(
+            self.levers, self.levels, budget, power, self.max_changes, self.requirements
+        )
 
     def _without_search(self, problem: Problem) -> Solution | None:
         """The solution, if nothing can move or the target is already met."""
@@ -112,7 +115,7 @@ class Planner:
         if self.cross_check:
             checked = self.cross_check.drop(self.effects.unchanged, row, claimed)
 
-        warnings = person.warnings + explain.about_imputation(predictor.schema, person)
+        warnings = list(person.warnings)
         if fields["changes"]:
             warnings += explain.about_changes(predictor, person.row, row, checked)
         else:

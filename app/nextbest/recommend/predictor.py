@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nextbest.arrays import Floats
-from nextbest.effects.model import EffectModel
+from nextbest.effects.derived import WithDerived
+from nextbest.effects.model import EffectModel, IndirectMode, PersonEffects
 from nextbest.errors import listed
 from nextbest.messages import Faults, Notice
 from nextbest.recommend.replies import Prediction
 from nextbest.recommend.request import PredictRequest
 from nextbest.risk.model import RiskModel
 from nextbest.risk.outliers import OutlierDetector
+from nextbest.spec.rules import RuleSet, Verdict
 from nextbest.spec.schema import Person, Schema
 
 _UNUSUAL_PERSON = Notice(
@@ -32,12 +34,20 @@ class Predictor:
     classes: list[str]
     risk_model: RiskModel
     effect_model: EffectModel
+    rules: RuleSet
     outliers: OutlierDetector | None = None
     heading: dict[str, Any] = field(default_factory=dict)
     """The fields that every reply repeats: model, model_version, outcome and interpretation."""
 
-    def person(self, instance: Mapping[str, object], impute: bool, faults: Faults) -> Person:
-        person = self.schema.person(instance, impute, faults)
+    def person(
+        self, instance: Mapping[str, object], impute: bool, faults: Faults
+    ) -> tuple[Person, Verdict]:
+        """The person with all their warnings, and what the rules say of them."""
+        earlier_faults, person = len(faults), self.schema.person(instance, impute, faults)
+        if len(faults) > earlier_faults:
+            return person, Verdict()
+        verdict = self.rules.verdict(person, faults)
+        person.warnings[:0] = verdict.warnings
         if self.is_unusual(person.row):
             person.warnings.append(_UNUSUAL_PERSON)
         caveats = self.risk_model.caveats
@@ -45,13 +55,17 @@ class Predictor:
             person.warnings.append(_SATURATED)
         if overridden := [name for name in caveats.handles_missing if name in person.imputed]:
             person.warnings.append(_imputation_overrides(overridden))
-        return person
+        return person, verdict
+
+    def effects_for(self, row: Floats, mode: IndirectMode) -> PersonEffects:
+        effects, derivation = self.effect_model.for_person(row, mode), self.schema.derivation
+        return WithDerived(effects, derivation) if derivation.formulas else effects
 
     def is_unusual(self, row: Floats) -> bool:
         return self.outliers is not None and self.outliers.is_unusual(row)
 
     def predict(self, request: PredictRequest, faults: Faults) -> Prediction:
-        person = self.person(request.instance, request.impute, faults)
+        person, _ = self.person(request.instance, request.impute, faults)
         faults.raise_any()
         probabilities = self.risk_model.probabilities(person.row[None])[0].tolist()
         return Prediction(

@@ -37,14 +37,32 @@ class Objective:
         keys = [point.tobytes() for point in points]
         if new := {key: i for i, key in enumerate(keys) if key not in self._risks}:
             rows = self.rows(points[list(new.values())])
-            self._risks.update(zip(new, self.risk_model.risk(rows).tolist(), strict=True))
+            self._risks.update(zip(new, self.risks_of(rows).tolist(), strict=True))
             if len(self._rows) < _ROWS_KEPT:
                 self._rows.update(zip(new, rows, strict=True))
         return np.array([self._risks[key] for key in keys])
 
+    def risks_of(self, rows: Floats) -> Floats:
+        """A row with an undefined formula is never feasible, and no risk model can take it."""
+        if (is_defined := ~np.isnan(rows).any(axis=1)).all():
+            return self.risk_model.risk(rows)
+        risks = np.ones(len(rows))
+        if is_defined.any():
+            risks[is_defined] = self.risk_model.risk(rows[is_defined])
+        return risks
+
     def at(self, point: Floats) -> float:
         known = self._risks.get(point.tobytes())
         return float(self(point[None])[0]) if known is None else known
+
+    def as_predicted(self, point: Floats) -> float:
+        """The risk that /predict gives for `row_at(point)`, to the last digit.
+
+        The last digits of a user's estimator, or of a row that is made again, depend on the batch.
+        """
+        if self.risk_model.trees and point.tobytes() in self._rows:
+            return self.at(point)
+        return float(self.risk_model.risk(self.row_at(point)[None])[0])
 
     def rows(self, points: Floats) -> Floats:
         """From (points, levers) to the person's whole row after each, (points, features)."""
@@ -78,22 +96,31 @@ class Problem:
     @property
     def only_thresholds_matter(self) -> bool:
         """Whether two values of a lever that no tree tells apart differ only in their cost."""
-        return not len(self.objective.effects.followers)
+        return not (len(self.objective.effects.followers) or self.feasible.requirements)
 
     def with_budget(self, budget: float) -> Self:
         """The same levers under a smaller budget."""
         return replace(self, feasible=self.feasible.with_budget(budget))
 
+    def risks(self, points: Floats) -> Floats:
+        """The objective for (points, levers) within the limits. It is infinite if a rule breaks."""
+        if not self.feasible.requirements:
+            return self.objective(points)
+        risks, is_feasible = np.full(len(points), np.inf), self.feasible.meet_requirements(points)
+        risks[is_feasible] = self.objective(points[is_feasible])
+        return risks
+
     def best_of(self, points: Floats, risks: Floats | None = None) -> Floats:
         """The best feasible plan among (points, levers), or the earliest of several that tie.
 
-        If none is feasible, it is the plan that changes nothing. Pass `risks` if they are known.
+        If none is feasible, it is the plan that changes nothing. Pass `risks` only for plans
+        that are known to keep the rules.
         """
-        is_feasible = self.feasible.holds(points)
-        if not is_feasible.any():
-            return self.feasible.start
+        is_feasible = self.feasible.within_limits(points)
         points = points[is_feasible]
-        risks = self.objective(points) if risks is None else risks[is_feasible]
+        risks = self.risks(points) if risks is None else risks[is_feasible]
+        if not np.isfinite(risks).any():
+            return self.feasible.start
         levels = np.maximum(risks, self.target)
         least = levels.min()
         # A plan that only just misses the target must not tie with one that reaches it.

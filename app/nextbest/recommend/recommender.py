@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from nextbest.arrays import Part
 from nextbest.effects import load_effect_model
 from nextbest.errors import EstimatorError, Fault, RequestError
 from nextbest.messages import LARGEST_NUMBER, Faults, Value
+from nextbest.recommend import explain
 from nextbest.recommend.cross_check import CrossCheck
-from nextbest.recommend.feasible import POWERS
+from nextbest.recommend.feasible import POWERS, Requirements
 from nextbest.recommend.levers import LeverSet
 from nextbest.recommend.planner import Planner
 from nextbest.recommend.predictor import Predictor
@@ -24,12 +27,15 @@ from nextbest.recommend.request import (
     BudgetedSettings,
     FrontierRequest,
     PlanSettings,
+    SolverOptions,
 )
 from nextbest.recommend.solvers import SOLVERS
 from nextbest.risk import load_risk_model
 from nextbest.risk.outliers import OutlierDetector
+from nextbest.spec.formulas import possible_value
 from nextbest.spec.model_toml import RecommendSpec, Spec
-from nextbest.spec.schema import Schema
+from nextbest.spec.rules import RuleSet
+from nextbest.spec.schema import Person, Schema
 from nextbest.spec.values import Choices
 
 
@@ -47,6 +53,7 @@ class Recommender:
         spec: Spec,
         schema: Schema,
         classes: list[str],
+        rules: RuleSet,
         heading: dict[str, str],
     ) -> Self:
         assert spec.recommend
@@ -56,6 +63,7 @@ class Recommender:
             classes,
             load_risk_model(parts, schema, len(classes), avoid),
             load_effect_model(parts, schema),
+            rules,
             OutlierDetector.from_part(parts[OutlierDetector.part_name]),
             heading
             | {"outcome": spec.title or outcome, "interpretation": spec.recommend.interpretation},
@@ -93,7 +101,10 @@ class Recommender:
 
     def check(self, request: PlanSettings, faults: Faults, plans: int = 1) -> None:
         """Raise the faults that the settings would have for anyone, before the first plan."""
-        self.planner({}, request.model_copy(update={"impute": True}), faults, plans)
+        nobody = Person(np.zeros(len(self.predictor.schema)), {}, {}, [])
+        self.lever_set.for_person(nobody, (), request.features, faults)
+        self._options(request, faults, plans)
+        faults.raise_any()
 
     @property
     def _heading(self) -> dict[str, str]:
@@ -120,8 +131,37 @@ class Recommender:
         self, instance: Mapping[str, Any], request: PlanSettings, faults: Faults, plans: int = 1
     ) -> Planner:
         """Raises RequestError with all faults of the person and the settings, and `faults`."""
-        person = self.predictor.person(instance, request.impute, faults)
-        levers = self.lever_set.for_person(person, request.features, faults)
+        person, verdict = self.predictor.person(instance, request.impute, faults)
+        levers = self.lever_set.for_person(person, verdict.locked, request.features, faults)
+        options = self._options(request, faults, plans)
+        faults.raise_any()
+        effects = self.predictor.effects_for(person.row, request.indirect)
+        schema = self.predictor.schema
+        for column in np.flatnonzero(np.isnan(effects.unchanged)).tolist():
+            faults.add("instance", schema[column].name, detail='is not finite in "replace" mode')
+        faults.raise_any()
+        possible = [possible_value(c, schema[c]) for c in schema.derivation.formulas]
+        person.warnings.extend(explain.about_imputation(schema, person, verdict))
+        has_own_limit = "max_changes" in request.model_fields_set
+        return Planner(
+            request=request,
+            predictor=self.predictor,
+            person=person,
+            effects=effects,
+            requirements=Requirements(
+                verdict.requirements + possible, person.row, effects, schema.derivation
+            ),
+            levers=levers,
+            levels=self.lever_set.levels,
+            power=POWERS[request.cost_function or self.settings.cost_function],
+            max_changes=request.max_changes if has_own_limit else self.settings.max_changes,
+            solver=SOLVERS[request.solver],
+            options=options,
+            cross_check=self.cross_check,
+            deadline=time.monotonic() + request.time_limit,
+        )
+
+    def _options(self, request: PlanSettings, faults: Faults, plans: int) -> SolverOptions:
         solver = SOLVERS[request.solver]
         options = faults.parse(
             solver.options, {} if faults.has("solver") else request.options, "options"
@@ -131,22 +171,7 @@ class Recommender:
             faults.add("options", detail=f"{detail}; lower max_iters, or ask for fewer plans")
         if solver.is_the_papers and request.target_risk is not None:
             faults.add("target_risk", detail='needs the solver "auto" or "exact"')
-        faults.raise_any()
-        has_own_limit = "max_changes" in request.model_fields_set
-        return Planner(
-            request=request,
-            predictor=self.predictor,
-            person=person,
-            effects=self.predictor.effect_model.for_person(person.row, request.indirect),
-            levers=levers,
-            levels=self.lever_set.levels,
-            power=POWERS[request.cost_function or self.settings.cost_function],
-            max_changes=request.max_changes if has_own_limit else self.settings.max_changes,
-            solver=solver,
-            options=options,
-            cross_check=self.cross_check,
-            deadline=time.monotonic() + request.time_limit,
-        )
+        return options
 
 
 def _identifiers(

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from nextbest.errors import Fault, RequestError
-from nextbest.messages import Faults, Value
+from nextbest.messages import Faults, Notice, Value
 from nextbest.recommend.recommender import Recommender
 from nextbest.recommend.replies import Plan
 from nextbest.recommend.request import BudgetedSettings
@@ -52,12 +52,19 @@ def result_cells(plan: Plan | None, errors: Sequence[Fault], schema: Schema) -> 
         plan.optimal,
         plan.target_reached,
         "; ".join(f"{c.feature}: {c.before} to {c.after}" for c in plan.changes),
-        "; ".join(f"{w.code} ({w.feature})" if w.feature else w.code for w in plan.warnings),
+        "; ".join(map(_in_short, plan.warnings)),
         "; ".join(f"{name}: {value}" for name, value in plan.imputed.items()),
         plan.model_version,
         # An imputed value is no advice, and must not read as if it were.
         *(None if name in plan.imputed else plan.instance_after[name] for name in direct),
     ]
+
+
+def _in_short(warning: Notice) -> str:
+    """A rule keeps its message, since no list of codes explains it to the reader."""
+    if warning.rule is not None:
+        return f"rule ({warning.rule}, {warning.severity}): {warning.message}"
+    return f"{warning.code} ({warning.feature})" if warning.feature else warning.code
 
 
 def _in_words(fault: Fault) -> str:

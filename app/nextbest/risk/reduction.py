@@ -13,7 +13,8 @@ class ReducedTrees(NamedTuple):
     """The score inside a box of inputs: `constant` plus one leaf of each tree.
 
     Nodes are as in a TreeEnsemble, with two differences. A leaf holds its term of the sum in
-    `threshold`, and `column` counts among the columns that vary.
+    `threshold`, and `column` counts among the columns that vary. A right child comes just after the
+    left one.
     """
 
     roots: Ints
@@ -106,22 +107,3 @@ def _copy_open_splits(
             new_roots[trees] = first
             trees += 1
     return size, trees, constant
-
-
-@compiled
-def reduced_scores(trees: ReducedTrees, points: Floats) -> Floats:
-    """From (points, columns that vary) to the score of each point."""
-    roots, nodes, left_categories, constant = trees
-    scores = np.full(len(points), constant)
-    for root in roots:
-        for i in range(len(points)):
-            node = nodes[root]
-            while node.column != LEAF:
-                value = points[i, node.column]
-                if node.subset == NO_SUBSET:
-                    goes_left = value <= node.threshold
-                else:
-                    goes_left = left_categories[node.subset + int(value)]
-                node = nodes[node.left if goes_left else node.right]
-            scores[i] += node.threshold
-    return scores

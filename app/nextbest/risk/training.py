@@ -1,5 +1,6 @@
 """Training a random forest for a spec that brings no estimator."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from nextbest.errors import SpecError, suggestion
 from nextbest.risk.importers.flatten import flatten
 from nextbest.risk.importers.from_sklearn import read_forest
 from nextbest.risk.trees import TreeEnsemble
-from nextbest.spec.features import Feature
+from nextbest.spec.features import SIGNS, Feature
 from nextbest.spec.model_toml import RecommendSpec
 from nextbest.spec.schema import Schema
 from nextbest.spec.values import Choices
@@ -23,6 +24,9 @@ from nextbest.tables.dataset import Dataset
 _DEFAULTS = {"n_estimators": 500, "random_state": 0, "n_jobs": -1}
 _LEAF_SIZE = 10
 _ROWS_PER_UNIT_OF_LEAF_SIZE = 30  # A table of fewer than 300 rows gets smaller leaves.
+# A large table gets larger leaves and not more of them, so that a plan takes no longer.
+_MOST_LEAVES = 320
+_MOST_ROWS_A_TREE = 50_000
 _SET_BY_THE_SPEC = {"monotonic_cst", "categorical_features"}
 
 
@@ -60,7 +64,9 @@ def fit_forest(
             raise SpecError("recommend.monotone: scikit-learn offers it for two classes only")
         # scikit-learn constrains the probability of the second class.
         sign = 1 if avoid == 1 else -1
-        estimator.monotonic_cst = [sign * _risk_slope(data.schema[i.column]) for i in inputs]
+        estimator.monotonic_cst = [
+            sign * _risk_slope(data.schema[i.column], data.schema) for i in inputs
+        ]
     progress(f"Training a forest of {estimator.n_estimators} trees")
     try:
         with warnings.catch_warnings():
@@ -137,14 +143,29 @@ def _estimator(settings: RecommendSpec, rows: int) -> Any:
             raise SpecError(f"recommend.forest.{key}: the features' types and `monotone` set this")
         if key not in known:
             raise SpecError(f"recommend.forest.{key}: is not a parameter; {suggestion(key, known)}")
-    out_of_bag = {"oob_score": settings.forest.get("bootstrap", True) is True}
-    leaf = {"min_samples_leaf": max(1, min(_LEAF_SIZE, rows // _ROWS_PER_UNIT_OF_LEAF_SIZE))}
-    return RandomForestClassifier(**_DEFAULTS | leaf | out_of_bag | settings.forest)
+    is_bagged = settings.forest.get("bootstrap", True) is True
+    drawn = min(rows, _MOST_ROWS_A_TREE)
+    distinct = rows * (1 - math.exp(-drawn / rows)) if is_bagged else rows
+    leaf = max(
+        1, min(_LEAF_SIZE, rows // _ROWS_PER_UNIT_OF_LEAF_SIZE), int(distinct / _MOST_LEAVES)
+    )
+    by_size = {"min_samples_leaf": leaf, "oob_score": is_bagged}
+    if is_bagged and drawn < rows:
+        by_size["max_samples"] = drawn
+    return RandomForestClassifier(**_DEFAULTS | by_size | settings.forest)
 
 
-def _risk_slope(feature: Feature) -> int:
+def _risk_slope(feature: Feature, schema: Schema) -> int:
     """+1 if advice can only lower the feature, -1 if it can only raise it, and otherwise 0.
 
-    A monotone forest's risk must follow this slope, so that no allowed move raises it.
+    A monotone forest's risk must follow this slope, so that no allowed move raises it. Advice moves
+    an indirect feature one way only if all the signs of its `moves_with` agree on that.
     """
-    return (feature.cost_down is not None) - (feature.cost_up is not None)
+    if not feature.moves_with:
+        return (feature.cost_down is not None) - (feature.cost_up is not None)
+    slopes = set()
+    for name, how in feature.moves_with.items():
+        if (cause := schema[schema.columns[name]]).role == "direct" and how != 0:
+            sign = SIGNS[how] if isinstance(how, str) else int(np.sign(how))
+            slopes.add(sign * _risk_slope(cause, schema))
+    return slopes.pop() if len(slopes) == 1 else 0

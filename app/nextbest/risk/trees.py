@@ -65,7 +65,7 @@ class TreeEnsemble(RiskModel):
     def to_score(self, risk: float) -> float: ...
 
     @abstractmethod
-    def to_risk(self, score: float) -> float: ...
+    def to_risks(self, scores: Floats) -> Floats: ...
 
     def to_part(self) -> Part:
         return self.caveats.to_part() | {
@@ -102,8 +102,8 @@ class Forest(TreeEnsemble):
     def to_score(self, risk: float) -> float:
         return risk
 
-    def to_risk(self, score: float) -> float:
-        return score
+    def to_risks(self, scores: Floats) -> Floats:
+        return scores
 
     @classmethod
     def from_part(cls, part: Part, schema: Schema, classes: int, avoid: int) -> Self:
@@ -156,8 +156,8 @@ class BoostedTrees(TreeEnsemble):
             return math.inf if risk >= 1 else -math.inf
         return math.log(risk) - math.log1p(-risk)
 
-    def to_risk(self, score: float) -> float:
-        return float(np.exp(-np.logaddexp(0, -score)))
+    def to_risks(self, scores: Floats) -> Floats:
+        return np.asarray(np.exp(-np.logaddexp(0, -scores)))
 
     def to_part(self) -> Part:
         return super().to_part() | {"tree_class": self.tree_class}

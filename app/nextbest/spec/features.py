@@ -20,6 +20,8 @@ from nextbest.spec.values import Choices, identity, read_boolean, read_number, t
 SMALLEST_SIZE = 1e-30
 _STEPS_ACROSS_RANGE = 50
 _STEPS_ACROSS_SPREAD = 10
+SIGNS = {"+": 1, "-": -1, "?": 0}
+_ROLE_OF_KEY = {"advise_values": "direct", "moves_with": "indirect", "formula": "derived"}
 
 Bound = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), NotBoolean]
 _Size = Annotated[float, Field(ge=SMALLEST_SIZE, le=LARGEST_NUMBER), NotBoolean]
@@ -34,6 +36,20 @@ def _check_scalar(value: Any) -> Any:
 Scalar = Annotated[Value, PlainValidator(_check_scalar, json_schema_input_type=Value)]
 
 
+def _check_sign_or_slope(value: Any) -> Any:
+    if value in ("+", "-", "?"):
+        return value
+    if isinstance(value, str):
+        raise ValueError(f'must be "+", "-", "?" or a slope without quotes, not {quoted(value)}')
+    return read_number(value)
+
+
+_Sign = Literal["+", "-", "?"]
+SignOrSlope = Annotated[
+    _Sign | float, PlainValidator(_check_sign_or_slope, json_schema_input_type=_Sign | float)
+]
+
+
 class FeatureSpec(Strict):
     """One [features.NAME] table of model.toml.
 
@@ -42,7 +58,7 @@ class FeatureSpec(Strict):
     """
 
     type: Literal["number", "integer", "boolean", "ordinal", "category"] = "number"
-    role: Literal["fixed", "direct", "indirect"] = "fixed"
+    role: Literal["fixed", "direct", "indirect", "derived"] = "fixed"
     label: str | None = None
     unit: str | None = None
     min: Bound | None = None
@@ -56,6 +72,9 @@ class FeatureSpec(Strict):
     step: _Size | None = None
     advise_min: Scalar | None = None
     advise_max: Scalar | None = None
+    advise_values: list[Scalar] | None = Field(None, min_length=1)
+    formula: str | None = None
+    moves_with: dict[str, SignOrSlope] | None = None
     example: Scalar | None = None
     price: Amount = 1.0
     group: str | None = None
@@ -64,6 +83,11 @@ class FeatureSpec(Strict):
     @property
     def is_numeric(self) -> bool:
         return self.type in ("number", "integer")
+
+    @property
+    def is_fractional(self) -> bool:
+        """Whether an expectation or a formula can put it between its type's values."""
+        return self.role == "indirect" or (self.role == "derived" and self.type != "boolean")
 
     @cached_property
     def is_coded(self) -> bool:
@@ -82,6 +106,11 @@ class FeatureSpec(Strict):
         """The array form of each choice, in order. Numbers and integers have none."""
         values = self.choices.values
         return [float(i if self.is_coded else value) for i, value in enumerate(values)]
+
+    @cached_property
+    def advised_levels(self) -> list[float]:
+        """The only values that advice may move to, in rising array form, or none for any step."""
+        return sorted(set(map(self.encode, self.advise_values or []))) or self.levels
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
@@ -107,12 +136,15 @@ class FeatureSpec(Strict):
 
         Raises ValueError with a message that is meant to follow the field's name.
         """
-        if type(value) is float and self.type == "number":  # The fast path for most values.
+        # This is the fast path for most values.
+        if (type(value) is float and self.type == "number") or (
+            type(value) is int and self.is_numeric
+        ):
             low, high = self.bounds
             if low <= value <= high:
-                return value
+                return float(value)
         # An indirect value may be an expectation from an earlier plan, so it may be a fraction.
-        fractions = self.role == "indirect"
+        fractions = self.is_fractional
         if self.type == "boolean":
             return read_boolean(value, fractions=fractions)
         if self.levels and (self.is_coded or not fractions):
@@ -205,6 +237,31 @@ class FeatureSpec(Strict):
             raise ValueError("advise_min must not be above advise_max")
         return self
 
+    @model_validator(mode="after")
+    def _keys_suit_the_role(self) -> Self:
+        for key, role in _ROLE_OF_KEY.items():
+            if getattr(self, key) is not None and self.role != role:
+                raise ValueError(f'{key} needs role = "{role}"')
+        if self.role == "derived" and self.formula is None:
+            raise ValueError("a derived feature needs a formula")
+        if self.role == "derived" and self.type in ("ordinal", "category"):
+            raise ValueError("a formula gives a number, an integer or a boolean; change its type")
+        return self
+
+    @model_validator(mode="after")
+    def _advised_values_are_allowed(self) -> Self:
+        if self.advise_values is None or not (self.is_numeric or self.levels):
+            return self
+        try:
+            low, high = self.advised_levels[0], self.advised_levels[-1]
+        except ValueError as error:
+            raise ValueError(f"each of advise_values {error}") from None
+        if (self.advise_min is not None and low < self.encode_limit(self.advise_min)) or (
+            self.advise_max is not None and high > self.encode_limit(self.advise_max)
+        ):
+            raise ValueError("advise_values must lie between advise_min and advise_max")
+        return self
+
 
 class Feature(FeatureSpec):
     """A feature of a trained model: its declaration, with every default filled in."""
@@ -234,6 +291,9 @@ def complete(name: str, declared: FeatureSpec, column: Floats) -> Feature:
         is_whole = declared.type == "integer" or not np.any(column % 1)
         defaults["step"] = max(step, 1.0 if is_whole else SMALLEST_SIZE)
     if declared.role == "direct" and declared.type != "category":
+        defaults["scale"] = float(np.clip(high - low or 1.0, SMALLEST_SIZE, LARGEST_NUMBER))
+        if declared.advise_values:
+            low, high = min(low, *declared.advised_levels), max(high, *declared.advised_levels)
         # The limits default to the training range. If only one is declared, and lies beyond the
         # other's default, that default moves to meet it, so that the two never cross.
         if declared.advise_max is not None:
@@ -246,7 +306,6 @@ def complete(name: str, declared: FeatureSpec, column: Floats) -> Feature:
             )
         defaults.setdefault("advise_min", declared.decode(low))
         defaults.setdefault("advise_max", declared.decode(high))
-        defaults["scale"] = float(np.clip(high - low or 1.0, SMALLEST_SIZE, LARGEST_NUMBER))
     if declared.group is not None:
         defaults["price_in_group"] = declared.price
     return Feature.model_validate(defaults | declared.model_dump(exclude_none=True))

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, model_validator
 
 from nextbest.errors import SpecError
-from nextbest.messages import Amount, Count, NotBoolean, Strict, complaints
+from nextbest.messages import Amount, Count, NotBoolean, Severity, Strict, complaints
 from nextbest.spec.features import Bound, FeatureSpec, Scalar
 from nextbest.spec.values import identity, tidy
 
@@ -72,8 +72,19 @@ class RecommendSpec(Strict):
     estimator: str | None = None
     held_out: str | None = None
     cross_check: bool = True
+    effects: Literal["additive", "joint"] | None = None
     bandwidth: Annotated[float, Field(ge=1e-6, le=1e6), NotBoolean] | None = None
     forest: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def is_joint(self) -> bool:
+        return self.effects == "joint" or self.bandwidth is not None
+
+    @model_validator(mode="after")
+    def _bandwidth_suits_the_effects(self) -> Self:
+        if self.effects == "additive" and self.bandwidth is not None:
+            raise ValueError('bandwidth is for effects = "joint"; remove one of the two')
+        return self
 
     @model_validator(mode="after")
     def _one_source_of_risk(self) -> Self:
@@ -91,6 +102,22 @@ class DiagnoseSpec(Strict):
     default: bool = False
 
 
+class Rule(Strict):
+    """One [rules.NAME] table of model.toml. `when` and `require` are formulas."""
+
+    when: str | None = None
+    lock: list[str] = Field(default_factory=list)
+    require: str | None = None
+    message: str | None = Field(None, min_length=1)
+    severity: Severity = "warning"
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if not self.lock and self.require is None and self.message is None:
+            raise ValueError("does nothing; give it a lock, a require or a message")
+        return self
+
+
 class Spec(Strict):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)
     title: str | None = None
@@ -102,6 +129,7 @@ class Spec(Strict):
     diagnose: DiagnoseSpec | None = None
     features: dict[str, FeatureSpec] = Field(default_factory=dict)
     other_features: FeatureSpec | None = None
+    rules: dict[str, Rule] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -113,6 +141,8 @@ class Spec(Strict):
             raise ValueError("declare [features.NAME] tables, or [other_features]")
         if self.target.column in self.features:
             raise ValueError(f"features.{self.target.column} is the target, so it is no feature")
+        if self.other_features and self.other_features.role == "derived":
+            raise ValueError("other_features are columns of the table, so they cannot be derived")
         return self
 
 

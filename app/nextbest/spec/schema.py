@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from nextbest.arrays import Floats, Ints, frozen
-from nextbest.errors import suggestion
+from nextbest.errors import listed, suggestion
 from nextbest.messages import Faults, Notice, Value
+from nextbest.spec.derived import Derivation, agrees
 from nextbest.spec.features import Feature
 from nextbest.spec.values import tidy
 
@@ -23,7 +24,7 @@ class Person:
     row: Floats
     """Shape (features,), in array form."""
     values: dict[str, Value]
-    """Each feature's value as it was sent, or as it was imputed."""
+    """Each feature's value as it was sent, imputed or derived."""
     imputed: dict[str, Value]
     warnings: list[Notice]
 
@@ -34,6 +35,7 @@ class Schema:
         self.columns = {feature.name: column for column, feature in enumerate(features)}
         self.bounds = frozen(np.array([feature.bounds for feature in features]).T)
         """Shape (2, features): the least and the greatest possible values, in array form."""
+        self.derivation = Derivation({feature.name: feature for feature in features})
 
     def __len__(self) -> int:
         return len(self.features)
@@ -49,7 +51,8 @@ class Schema:
         return np.array([i for i, f in enumerate(self) if f.role in roles], dtype=np.int64)
 
     def example(self) -> dict[str, Value]:
-        return {feature.name: feature.example for feature in self}
+        """A made-up person. It has no derived features, which would disagree once it is edited."""
+        return {feature.name: feature.example for feature in self if feature.role != "derived"}
 
     def typical_row(self) -> Floats:
         """Shape (features,): each feature's training median or mode, in array form."""
@@ -69,10 +72,11 @@ class Schema:
         """
         known = {}
         for name, value in values.items():
-            column = self.column(name, faults, field, name)
-            if column is not None and not _is_missing(value, self.features[column]):
+            if (column := self.columns.get(name)) is None:
+                self.column(name, faults, field, name)
+            elif not _is_missing(value := _plain(value), feature := self.features[column]):
                 try:
-                    known[column] = self.features[column].encode(_plain(value))
+                    known[column] = feature.encode(value)
                 except ValueError as error:
                     faults.add(field, name, detail=str(error))
         return known
@@ -81,22 +85,63 @@ class Schema:
         """Read a complete instance. The result is only valid if nothing was added to `faults`."""
         if impute:
             instance = {name: None if _is_nan(v) else v for name, v in instance.items()}
-        known = self.encode(instance, faults, "instance")
-        warnings = self.range_warnings(known)
-        row = np.zeros(len(self))
-        row[list(known)] = list(known.values())
-        imputed = {}
-        for column, feature in enumerate(self):
-            if column in known or not _is_missing(instance.get(feature.name), feature):
+        earlier_faults, known = len(faults), self.encode(instance, faults, "instance")
+        imputed, guessed = {}, {}
+        for column, feature in enumerate(self.features):
+            if column in known or feature.role == "derived":
+                continue
+            if not _is_missing(_plain(instance.get(feature.name)), feature):
                 continue
             if impute:
                 imputed[feature.name] = feature.typical
-                row[column] = feature.encode(feature.typical)
+                guessed[column] = feature.encode(feature.typical)
             else:
                 detail = 'is missing; send it, or set "impute": true to use a typical value'
                 faults.add("instance", feature.name, detail=detail)
+
         values = {name: _plain(value) for name, value in instance.items()} | imputed
-        return Person(row, values, imputed, warnings)
+        derived, warnings = dict[int, float](), list[Notice]()
+        if len(faults) == earlier_faults:
+            derived, warnings = self.derive(known | guessed, faults, "instance")
+        values |= {self[c].name: self[c].decode(value) for c, value in derived.items()}
+        row, filled = np.zeros(len(self)), known | guessed | derived
+        row[list(filled)] = list(filled.values())
+        return Person(row, values, imputed, warnings + self.range_warnings(known | derived))
+
+    def derive(
+        self, known: Mapping[int, float], faults: Faults, field: str
+    ) -> tuple[dict[int, float], list[Notice]]:
+        """The derived values that follow from the known ones, and a warning for each that was sent
+        with another value. A result that the feature cannot have is added to `faults`.
+        """
+        derived: dict[int, float] = {}
+        warnings: list[Notice] = []
+        if not self.derivation.formulas:
+            return derived, warnings
+        row = np.full((1, len(self)), np.nan)
+        row[0, list(known)] = list(known.values())
+        for column, formula in self.derivation.formulas.items():
+            if np.isnan(row[0, formula.columns]).any():
+                continue
+            feature, value = self[column], float(formula(row)[0])
+            try:
+                row[0, column] = derived[column] = feature.encode(
+                    value if np.isfinite(value) else np.inf
+                )
+            except ValueError as error:
+                row[0, column] = np.nan
+                sources = listed(self[source].name for source in formula.columns)
+                faults.add(field, feature.name, detail=f"is computed from {sources}, and {error}")
+                continue
+            if column in known and not agrees(known[column], value):
+                message = (
+                    f"{feature.label}: {known[column]:.4g} was sent, but the other values give "
+                    f"{value:.4g}, which is used."
+                )
+                warnings.append(
+                    Notice(code="derived_value_differs", feature=feature.name, message=message)
+                )
+        return derived, warnings
 
     def range_warnings(self, known: Mapping[int, float]) -> list[Notice]:
         warnings = []
@@ -116,7 +161,7 @@ class Schema:
 
 def _is_missing(value: object, feature: Feature) -> bool:
     is_blank = value is None or (isinstance(value, str) and not value.strip())
-    return is_blank or (feature.missing is not None and feature.is_missing_code(_plain(value)))
+    return is_blank or (feature.missing is not None and feature.is_missing_code(value))
 
 
 def _is_nan(value: object) -> bool:

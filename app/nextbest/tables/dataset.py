@@ -1,7 +1,7 @@
 """A spec's training table as arrays: its features, its classes and each row's label."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.errors import SpecError, TableError, listed, quoted
 from nextbest.messages import Value
+from nextbest.spec.derived import Derivation, agrees
 from nextbest.spec.features import FeatureSpec, complete
 from nextbest.spec.model_toml import Spec, TargetSpec, by_key
 from nextbest.spec.schema import Schema
@@ -39,13 +40,21 @@ class Dataset:
     """The columns that the table stores as float32."""
     origin: tuple[Table, Ints] | None = None
     """The table that it was read from, and each row's `Row.number` there."""
+    overridden: dict[str, int] = field(default_factory=dict)
+    """For each derived feature, how many of the table's own values disagree with its formula."""
 
     def imputed_rows(self) -> Floats:
-        """`rows`, with each empty cell set to its feature's training median or mode."""
-        return np.where(np.isnan(self.rows), self.schema.typical_row(), self.rows)
+        """`rows`, with each empty cell set to its feature's training median or mode.
+
+        A derived feature follows from the imputed values, unless they leave it undefined.
+        """
+        typical = self.schema.typical_row()
+        rows = self.schema.derivation.fill(np.where(np.isnan(self.rows), typical, self.rows))
+        return np.where(np.isnan(rows), typical, rows)
 
     def empty_cells(self) -> dict[str, int]:
         counts = np.isnan(self.rows).sum(axis=0)
+        counts[self.schema.with_role("derived")] = 0
         return {f.name: int(count) for f, count in zip(self.schema, counts, strict=True) if count}
 
     def folds(self, count: int, seed: int = 0) -> Ints:
@@ -80,12 +89,12 @@ def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Data
 
     # Each feature takes over the table's codes, so that requests and cohorts honour them too.
     declared = {name: with_codes(f, spec.table.missing) for name, f in declared.items()}
-    reader.find_decimal_marks(declared | {target: plain_number(reader)})
+    reader.find_decimal_marks(_present(declared, reader) | {target: plain_number(reader)})
     classes = read_classes(spec.target, reader)
     declared = {name: _with_values(name, f, reader) for name, f in declared.items()}
     labels = read_labels(spec.target, classes, reader)
-    columns = {name: reader.numbers(name, feature) for name, feature in declared.items()}
-    reader.raise_any()
+    rows, overridden = _read_rows(declared, reader)
+    columns = dict(zip(declared, rows.T, strict=True))
 
     labelled = ~np.isnan(labels)
     features = []
@@ -96,16 +105,19 @@ def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Data
         features.append(complete(name, declared[name], present))
     return Dataset(
         schema=Schema(features),
-        rows=np.column_stack(list(columns.values()))[labelled],
+        rows=rows[labelled],
         labels=labels[labelled].astype(np.int64),
         classes=classes,
         unlabelled=int((~labelled).sum()),
         table_order=[name for name in reader.cells if name in declared],
         spellings={
-            f.name: reader.as_pandas_reads(f.name, columns[f.name]) for f in features if f.levels
+            f.name: reader.as_pandas_reads(f.name, columns[f.name])
+            for f in features
+            if f.levels and f.name in reader.cells
         },
         float32_columns=reader.float32_columns,
         origin=(reader.table, reader.cells.index.to_numpy()[labelled]),
+        overridden=overridden,
     )
 
 
@@ -113,10 +125,11 @@ def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
     """Read another table, such as a held-out one, with the features and classes of `like`."""
     features = {feature.name: feature for feature in like.schema}
     reader = _reader(spec, source, features)
-    reader.find_decimal_marks(features | {spec.target.column: plain_number(reader)})
+    reader.find_decimal_marks(
+        _present(features, reader) | {spec.target.column: plain_number(reader)}
+    )
     labels = read_labels(spec.target, like.classes, reader)
-    rows = np.column_stack([reader.numbers(name, feature) for name, feature in features.items()])
-    reader.raise_any()
+    rows, _ = _read_rows(features, reader)
     labelled = ~np.isnan(labels)
     if not labelled.any():
         raise TableError(f"{reader.name}: column {quoted(spec.target.column)} is empty")
@@ -126,11 +139,45 @@ def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
     )
 
 
-def _reader(spec: Spec, source: Source, features: Iterable[str]) -> ColumnReader:
-    wanted = [spec.target.column, *features]
-    table = Table(source, wanted, spec.table)
-    require(wanted, table.columns, table.name)
+def _reader(spec: Spec, source: Source, features: Mapping[str, FeatureSpec]) -> ColumnReader:
+    table = Table(source, [spec.target.column, *features], spec.table)
+    needed = [name for name, feature in features.items() if feature.role != "derived"]
+    require([spec.target.column, *needed], table.columns, table.name)
     return ColumnReader(table)
+
+
+def _present(features: Mapping[str, FeatureSpec], reader: ColumnReader) -> dict[str, FeatureSpec]:
+    """The features that have a column. Only a derived one may lack it."""
+    return {name: feature for name, feature in features.items() if name in reader.cells}
+
+
+def _read_rows(
+    features: Mapping[str, FeatureSpec], reader: ColumnReader
+) -> tuple[Floats, dict[str, int]]:
+    """`Dataset.rows` and `Dataset.overridden`, for every row of the table."""
+    derivation, names = Derivation(features), list(features)
+    given = np.full((len(reader.cells), len(names)), np.nan)
+    for column, (name, feature) in enumerate(features.items()):
+        if name in reader.cells:
+            given[:, column] = reader.numbers(name, feature)
+    reader.raise_any()
+
+    rows, overridden = derivation.fill(given.copy()), {}
+    for column, formula in derivation.formulas.items():
+        name, values = names[column], rows[:, column]
+        low, high = features[name].bounds
+        has_sources = ~np.isnan(rows[:, formula.columns]).any(axis=1)
+        if (impossible := has_sources & ~((low <= values) & (values <= high))).any():
+            at = int(impossible.argmax())
+            result = "is not finite" if np.isnan(values[at]) else "is beyond its min or max"
+            raise TableError(
+                f"{reader.name}: row {reader.cells.index[at]}: features.{name}.formula {result}; "
+                f"check {listed([names[source] for source in formula.columns])} there"
+            )
+        has_both = ~np.isnan(given[:, column] + values)
+        if count := np.count_nonzero(~agrees(given[has_both, column], values[has_both])):
+            overridden[name] = int(count)
+    return rows, overridden
 
 
 def plain_number(reader: ColumnReader) -> FeatureSpec:

@@ -10,6 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from nextbest.arrays import Bools, Floats
+from nextbest.spec.formulas import reference
 from nextbest.tables.dataset import Dataset
 
 _FEWEST_ROWS = 20
@@ -27,7 +28,7 @@ def one_hot_groups(data: Dataset) -> list[list[str]]:
 
 def requirement(names: list[str], columns: Floats) -> str:
     """The formula that a group obeys, such as "a + b == 1". `columns` is (rows, names)."""
-    return f"{' + '.join(names)} {'==' if _is_complete(columns) else '<='} 1"
+    return f"{' + '.join(map(reference, names))} {'==' if _is_complete(columns) else '<='} 1"
 
 
 def find_groups(columns: Mapping[str, Floats]) -> list[list[str]]:

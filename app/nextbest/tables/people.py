@@ -39,7 +39,9 @@ class People:
         features = {name: at for at, name in enumerate(table.columns) if name in schema.columns}
         if not (impute and features):
             remedy = "; or impute what is missing" * bool(features)
-            require(list(schema.columns), table.columns, table.name, remedy)
+            require(
+                [f.name for f in schema if f.role != "derived"], table.columns, table.name, remedy
+            )
         count, marks = 0, {name: Counter[str]() for name in features}
         for rows in in_chunks(table.rows(), _ROWS_PER_CHUNK):
             count += len(rows)
@@ -68,7 +70,7 @@ class People:
                 continue
             if not math.isnan(number):
                 values[name] = feature.decode(number)
-            elif not impute:
+            elif not impute and feature.role != "derived":
                 written = f" ({quoted(cell)})" if cell else ""
                 faults.add("instance", name, detail=f"is missing{written}; fill it in, or impute")
         faults.raise_any()

@@ -22,7 +22,6 @@ from nextbest.recommend.search.line_search import (
     single_moves,
 )
 from nextbest.recommend.search.surrogate import Surrogate
-from nextbest.risk.trees import LEAF
 
 _SAME = 1e-12
 _OVERSPEND = 1.5  # The walk may pass through plans that cost this many budgets.
@@ -79,9 +78,11 @@ class Annealer:
         self._surrogate = surrogate
         grid = surrogate.grid
         scores = single_moves(surrogate.arrays, grid.home)
+        at_start = scores[grid.home[0]]
+        scores[scores > at_start + surrogate.penalty / 2] = at_start
         gains = scores[grid.home] - np.minimum.reduceat(scores, grid.first[:-1])
         # If levers gain only in combination, the size of a typical leaf sets the scale.
-        self._unit = max(gains.mean(), np.ptp(scores) / 20, _leaf_scale(surrogate))
+        self._unit = max(gains.mean(), np.ptp(scores) / 20, surrogate.typical_leaf / 4, 1e-9)
         self._price = gains.sum() / (4 * max(problem.feasible.allowance, 1e-9))
 
     def improve(self, problem: Problem, best: Floats, rounds: list[Round]) -> Floats:
@@ -102,12 +103,6 @@ class Annealer:
             points = arrays.grid.values[found.steps[np.isfinite(found.scores)]]
             best = problem.best_of(np.vstack([best, points]))
         return best
-
-
-def _leaf_scale(surrogate: Surrogate) -> float:
-    nodes = surrogate.arrays.trees.nodes
-    leaves = nodes["threshold"][nodes["column"] == LEAF]
-    return max(float(leaves.std()) / 4 if len(leaves) else 0.0, 1e-9)
 
 
 @compiled
@@ -157,7 +152,7 @@ def descend(arrays: SurrogateArrays, limits: Constraints, steps: Ints) -> None:
             ):
                 best = step
         if best != now:
-            move_to(arrays, here, lever, best, here.scores[best])
+            move_to(arrays, here, lever, best)
             steps[lever], idle = best, 0
 
 
@@ -188,15 +183,14 @@ def _take_turns(
         spent, changes = _spending(arrays, steps)
 
         # At the limit on changes, a new lever can only replace a changed one: its rival.
-        rival, rival_step, score_before, swap_energy = -1, 0, here.score[0], np.inf
+        rival, rival_step, swap_energy = -1, 0, np.inf
         if changes >= limits.max_changes and steps[lever] == grid.home[lever]:
             skip = int(schedule.draws[turn, 1] * changes)
             while skip >= 0:
                 rival += 1
                 skip -= steps[rival] != grid.home[rival]
-            rival_step, swap_energy = steps[rival], score_before + price * spent
-            score_line(arrays, here, rival, 0.0)
-            move_to(arrays, here, rival, grid.home[rival], scores[grid.home[rival]])
+            rival_step, swap_energy = steps[rival], here.score[0] + price * spent
+            move_to(arrays, here, rival, grid.home[rival])
             spent -= grid.costs[rival_step]
         spent -= grid.costs[steps[lever]]
         first, last = score_line(arrays, here, lever, _OVERSPEND * limits.allowance - spent)
@@ -217,11 +211,11 @@ def _take_turns(
             cumulative[step] = total
         drawn = schedule.draws[turn, 0] * (total + math.exp((least - swap_energy) / temperature))
         if drawn >= total and rival >= 0:
-            move_to(arrays, here, rival, rival_step, score_before)
+            move_to(arrays, here, rival, rival_step)
             continue
         while first < last and cumulative[first] <= drawn:
             first += 1
-        move_to(arrays, here, lever, first, scores[first])
+        move_to(arrays, here, lever, first)
         # At the limit on changes the budget may never bind, so the price needs a floor.
         if spent + grid.costs[first] > limits.allowance or scores[first] <= limits.target:
             price = min(max(price * _PRICE_CHANGE, 0.1 * temperature / limits.allowance), 1e100)

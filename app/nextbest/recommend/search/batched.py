@@ -4,7 +4,7 @@ Each round measures every lever's own effect around the best plan, and then trie
 that would be best, at various prices of effort, if those effects simply added up.
 """
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from nextbest.recommend.search.grid import Grid
 _ROUNDS = 10
 _PATIENCE = 3
 _PRICES = 48
+_MOST_LINKED_MOVES = 5000
 
 
 def improve(problem: Problem, grid: Grid, best: Floats) -> Floats:
@@ -22,7 +23,9 @@ def improve(problem: Problem, grid: Grid, best: Floats) -> Floats:
     idle = 0
     for _ in range(_ROUNDS):
         moves = grid.neighbours(best)
-        risks = problem.objective(moves)
+        # A step that breaks a rule is made to look as bad as any can.
+        is_allowed = problem.feasible.meet_requirements(moves)
+        risks = np.where(is_allowed, problem.objective(moves), 1.0)
         proposals = np.vstack(
             [_combinations(problem, grid, risks), _pair_moves(problem, grid, best)]
         )
@@ -66,4 +69,19 @@ def _pair_moves(problem: Problem, grid: Grid, best: Floats) -> Floats:
         near = np.clip(here[lever] + rng.integers(-2, 3, count), first, end - 1)
         step = np.where(rng.random(count) < 0.5, near, rng.integers(first, end))
         points[np.arange(count), lever] = grid.values[step]
+    return points
+
+
+def linked_moves(
+    problem: Problem, grid: Grid, best: Floats, pairs: list[tuple[int, int]]
+) -> Floats:
+    """(plans, levers): `best` with each of these pairs of levers at every pair of their steps.
+
+    A rule such as `a + b == 1` lets neither lever move alone, so a search must try them together.
+    """
+    steps = [range(*ends) for ends in pairwise(grid.first.tolist())]
+    tried = np.array([both for a, b in pairs for both in product(steps[a], steps[b])])
+    tried = problem.rng.permutation(tried)[:_MOST_LINKED_MOVES]
+    points = np.tile(best, (len(tried), 1))
+    points[np.arange(len(tried))[:, None], grid.lever[tried]] = grid.values[tried]
     return points

@@ -1,6 +1,7 @@
 """Listing every plan on a grid that the budget and `max_changes` allow."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -8,9 +9,25 @@ from nextbest.arrays import Floats, Ints
 from nextbest.compiled import lean
 from nextbest.recommend.feasible import FeasibleSet
 from nextbest.recommend.problem import Problem
+from nextbest.recommend.search.bitvectors import LeafMasks, leaf_masks
 from nextbest.recommend.search.grid import Grid
+from nextbest.recommend.search.surrogate import Surrogate
 
-_BATCH = 512
+_BATCH = 1024
+_FEWEST_FOR_MASKS = 100
+
+
+def surely_exceeds(feasible: FeasibleSet, grid: Grid, limit: int) -> bool:
+    """A quick test that the grid has over `limit` plans. It counts those whose changes share the
+    budget equally.
+    """
+    changes = min(feasible.max_changes, 4)
+    is_cheap = grid.costs <= feasible.allowance / (changes + 1e-9)
+    plans = [1] + [0] * changes  # By their number of changes.
+    for steps in (np.add.reduceat(is_cheap, grid.first[:-1]) - 1).tolist():
+        for count in range(changes, 0, -1):
+            plans[count] += steps * plans[count - 1]
+    return sum(plans) > limit
 
 
 class Enumeration:
@@ -36,12 +53,52 @@ class Enumeration:
         return _next_plans(self._first, self._values, self._costs, *limits, steps, count, points)
 
 
-def scored(problem: Problem, enumeration: Enumeration) -> Iterator[tuple[Floats, Floats]]:
-    """Batches of plans with their true risks, beginning with the plan that changes nothing."""
-    start, objective = problem.feasible.start[None], problem.objective
-    yield start, objective(start)
-    for points in enumeration.batches():
-        yield points, objective.risk_model.risk(objective.rows(points))
+class Scorer:
+    """Finds the risk of every plan of an enumeration, on the reduced trees where that is sound."""
+
+    def __init__(self, problem: Problem, surrogate: Surrogate | None) -> None:
+        self._problem, self._surrogate = problem, surrogate
+
+    def scored(self, enumeration: Enumeration) -> Iterator[tuple[Floats, Floats]]:
+        """Batches of plans with their risks, beginning with the plan that changes nothing.
+
+        Plans that break a rule are left out.
+        """
+        feasible, objective = self._problem.feasible, self._problem.objective
+        yield feasible.start[None], objective(feasible.start[None])
+        for points in enumeration.batches():
+            rows = objective.rows(points)
+            if feasible.requirements:
+                is_feasible = feasible.requirements.are_met(rows)
+                points, rows = points[is_feasible], rows[is_feasible]
+            if len(points):
+                yield points, self._risks(rows)
+
+    def _risks(self, rows: Floats) -> Floats:
+        risk_model = self._problem.objective.risk_model
+        if len(rows) < _FEWEST_FOR_MASKS or not self._masks:
+            return risk_model.risk(rows)
+        assert self._surrogate
+        masks, columns = self._masks
+        risks = self._surrogate.ensemble.to_risks(masks.scores(rows.take(columns, axis=1)))
+        # These sums round differently, which must not decide whether a plan reaches the target.
+        is_close = np.abs(risks - self._problem.target) < 1e-9
+        if is_close.any():
+            risks[is_close] = risk_model.risk(rows[is_close])
+        return risks
+
+    @cached_property
+    def _masks(self) -> tuple[LeafMasks, Ints] | None:
+        """The masks, and the columns of a row that they take. The followers change most often."""
+        if self._surrogate is None or not self._surrogate.is_sure:
+            return None
+        columns, feasible = self._surrogate.columns, self._problem.feasible
+        order = np.roll(np.arange(len(columns)), -feasible.size)
+        grid = self._surrogate.grid
+        is_listed = feasible.has_levels[grid.lever]
+        listed = grid.lever[is_listed], grid.values[is_listed]
+        masks = leaf_masks(self._surrogate.trees, order, listed)
+        return masks and (masks, columns[order])
 
 
 @lean

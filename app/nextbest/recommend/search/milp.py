@@ -16,12 +16,13 @@ from scipy.sparse import coo_array
 
 from nextbest.arrays import Floats
 from nextbest.recommend.feasible import FeasibleSet
-from nextbest.recommend.search.grid import make_grid
+from nextbest.recommend.search.grid import Grid
 from nextbest.risk.reduction import ReducedTrees
 from nextbest.risk.trees import LEAF, NO_SUBSET
 
 # HiGHS's tolerances are about 1e-6 and absolute, so scores and costs are scaled up against them.
 _SCALE = 1e4
+_SLACK = 1e-5
 _INFEASIBLE = 2
 
 Leaf = tuple[float, dict[int, int]]
@@ -35,17 +36,16 @@ class Column:
     values: Floats
     costs: Floats
     home: int | None
-    """The position of the value that changes nothing. A follower has none: it moves freely."""
+    """The position of the value that changes nothing. A follower has none."""
 
 
-def columns_of(trees: ReducedTrees, feasible: FeasibleSet, count: int) -> list[Column]:
-    """One value for each cell between the trees's thresholds: for a lever, the cheapest."""
-    grid = make_grid(feasible, 0, trees)
+def columns_of(trees: ReducedTrees, grid: Grid, count: int) -> list[Column]:
+    """A lever takes the grid's steps, and a follower the top of each cell between thresholds."""
     columns = [
         Column(grid.values[first:end], grid.costs[first:end], int(home - first))
         for first, end, home in zip(grid.first, grid.first[1:], grid.home, strict=False)
     ]
-    for column in range(feasible.size, count):
+    for column in range(len(grid.home), count):
         thresholds = np.unique(trees.nodes["threshold"][trees.nodes["column"] == column])
         columns.append(Column(np.append(thresholds, np.inf), np.zeros(len(thresholds) + 1), None))
     return columns
@@ -135,8 +135,25 @@ class Milp:
                 ]
                 self._add_row(within, self._variables(column, steps), -math.inf, 0)
 
+    def tie(self, column: int, start: float, shifts: Floats) -> None:
+        """Keep a follower in the cell that holds its `start` plus the `shifts` of the chosen steps.
+
+        On a cell's edge either side is allowed, which can only lower the optimum.
+        """
+        reach = np.abs(shifts).max() * self._feasible.size or 1.0
+        tops = np.clip((self._columns[column].values - start) / reach, -2, 2)
+        steps = np.flatnonzero(shifts).tolist()
+        cells = range(*self._first[column : column + 2])
+        for edges, limits in ((tops, (-math.inf, _SLACK)), ([-2, *tops[:-1]], (-_SLACK, math.inf))):
+            row = len(self._limits)
+            self._entries += [(row, step, _SCALE * shifts[step] / reach) for step in steps]
+            self._entries += [
+                (row, c, -_SCALE * edge) for c, edge in zip(cells, edges, strict=True)
+            ]
+            self._limits.append(limits)
+
     def exclude(self, point: Floats) -> None:
-        """Rule out one plan, which HiGHS's tolerances or the free followers let through."""
+        """Rule out one plan, which HiGHS's tolerances let through or which breaks a rule."""
         chosen = [
             first + int(column.values.searchsorted(value))
             for first, column, value in zip(self._first, self._columns, point, strict=False)

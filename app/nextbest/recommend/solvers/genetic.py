@@ -71,7 +71,7 @@ def _evolve(
     best_risk = problem.objective.at(best)
     population = _first_generation(problem, size)
     for generation in range(1, options.max_iters + 1):
-        risks = problem.objective(population)
+        risks = problem.risks(population)
         ranking = np.argsort(risks, kind="stable")
         if risks[ranking[0]] < best_risk:
             best, best_risk = population[ranking[0]], risks[ranking[0]]

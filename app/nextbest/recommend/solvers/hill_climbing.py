@@ -39,6 +39,7 @@ def perturb(problem: Problem, points: Floats) -> Floats:
     count = len(points)
     _move_one_lever(
         problem.feasible.levers,
+        problem.feasible.levels,
         points,
         problem.rng.random((count, 2)),
         problem.rng.standard_normal(count),
@@ -51,17 +52,24 @@ def local_search(problem: Problem, points: Floats, tries: int) -> Floats:
     neighbours = problem.feasible.project(perturb(problem, np.repeat(points, tries, axis=0)))
     # Each point leads its own group, so that it wins a tie.
     groups = np.concatenate([points[:, None], neighbours.reshape(len(points), tries, -1)], axis=1)
-    risks = problem.objective(groups.reshape(-1, points.shape[1])).reshape(len(points), -1)
+    risks = problem.risks(groups.reshape(-1, points.shape[1])).reshape(len(points), -1)
     best: Floats = groups[np.arange(len(points)), risks.argmin(axis=1)]
     return best
 
 
 @compiled
-def _move_one_lever(levers: Records, points: Floats, uniform: Floats, normal: Floats) -> None:
+def _move_one_lever(
+    levers: Records, levels: Floats, points: Floats, uniform: Floats, normal: Floats
+) -> None:
     for i in range(len(points)):
         j = int(uniform[i, 0] * len(levers))
         if levers[j].is_category:
-            choices = levers[j].end_level - levers[j].first_level
-            points[i, j] = (points[i, j] + 1 + int(uniform[i, 1] * (choices - 1))) % choices
+            # It switches to one of the other listed values, each with the same chance.
+            first, choices = levers[j].first_level, levers[j].end_level - levers[j].first_level
+            drawn = int(uniform[i, 1] * choices)
+            for now in range(choices):
+                if levels[first + now] == points[i, j]:
+                    drawn = (now + 1 + int(uniform[i, 1] * (choices - 1))) % choices
+            points[i, j] = levels[first + drawn]
         else:
             points[i, j] += normal[i] * levers[j].spread

@@ -62,7 +62,7 @@ def check_fractions(trial: Trial, data: Dataset, sample: Sample) -> None:
         argument.name: replace(argument, table_dtype=None).cells(sample.rows)
         for argument in trial.batched.arguments
         for feature in [data.schema[argument.column]]
-        if feature.role == "indirect" or (feature.role == "direct" and feature.type == "number")
+        if feature.is_fractional or (feature.role == "direct" and feature.type == "number")
         if trial.frame[argument.name].dtype.kind != "f"
     }
     if not trial.is_unchanged_by(as_floats):

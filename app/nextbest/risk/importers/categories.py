@@ -59,10 +59,10 @@ def spellings_for(
     encoded = stated.categories if stated else None
     if stated and stated.booster:
         _check_booster_categories(feature, stated)
-    if encoded is not None and not (feature.levels and feature.role != "indirect"):
+    if encoded is not None and not (feature.levels and not feature.is_fractional):
         _check_encoded_number(feature, encoded)
     is_plain_number = not (feature.is_coded or feature.type == "boolean" or encoded or is_text)
-    if is_plain_number or not feature.levels or feature.role == "indirect":
+    if is_plain_number or not feature.levels or feature.is_fractional:
         return None
     ours = dict(zip(feature.levels, feature.values or [0, 1], strict=True)) | dict(written)
     if encoded is None:

@@ -209,7 +209,7 @@ class _SplitRewriter:
         exceptions = self._goes_left(at, np.append(self._missing_markers, encoded))
         thresholds = self.nodes["threshold"][at]
         feature = self._encoding.schema[self._encoding.columns[input_]]
-        if feature.type == "integer" and feature.role != "indirect":
+        if feature.type == "integer" and not feature.is_fractional:
             # Cutting midway between whole numbers leaves no interval without a possible value.
             intervals, thresholds = np.floor(intervals) + 0.5, np.floor(thresholds) + 0.5
         for split, threshold in enumerate(thresholds):

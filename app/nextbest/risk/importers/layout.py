@@ -39,6 +39,7 @@ def find_layout(
         return _first_success(attempt, Layout(features, True), Layout(features, False))
 
     labels = {str(sample.cells[n].name) if n in sample.cells else n: n for n in data.table_order}
+    labels |= {name: name for name in data.schema.columns if name not in data.table_order}
     try:
         trial = attempt(Layout(labels, True))
         if _selects_by_name(trial, sample):
@@ -49,17 +50,24 @@ def find_layout(
             if _are_the_features(names := _own_names(part), data.schema):
                 with suppress(EstimatorError):
                     return attempt(Layout(matching_names(names, data.schema.columns), True))
-    _check_positions(estimator, data)
-    by_position = Layout({name: name for name in data.table_order}, False)
+    by_position = Layout({name: name for name in _positions(estimator, data)}, False)
     return _first_success(attempt, by_position, Layout(labels, True))
 
 
 def _check_features(names: list[str], features: dict[str, str], schema: Schema) -> None:
-    """The estimator's `names` must all be `features` of the spec, and must leave none out."""
+    """The estimator's `names` must all be `features` of the spec, and must leave none out.
+
+    It may do without a derived feature, or without the features that one is computed from.
+    """
     faults, used = [], set(features.values())
+    optional = {
+        c for d, formula in schema.derivation.formulas.items() for c in [d, *formula.columns]
+    }
     if unknown := [name for name in names if name not in features]:
         faults.append(f"takes {listed(unknown)}, which the spec does not declare as features")
-    if unused := [name for name in schema.columns if name not in used]:
+    if unused := [
+        n for n, column in schema.columns.items() if n not in used and column not in optional
+    ]:
         faults.append(f"was not fitted on the spec's features {listed(unused)}")
     if not faults and len(used) < len(names):
         faults.append(f"takes {listed(names)}, of which some match the same feature")
@@ -67,19 +75,22 @@ def _check_features(names: list[str], features: dict[str, str], schema: Schema) 
         raise refusal(", and ".join(faults))
 
 
-def _check_positions(estimator: Any, data: Dataset) -> None:
+def _positions(estimator: Any, data: Dataset) -> list[str]:
     """Without names, the order is trusted only where the spec and the table agree on it."""
     names = list(data.schema.columns)
     # CatBoost says 0 once it has been pickled, but keeps the names that it made up.
     count = getattr(estimator, "n_features_in_", None)
     count = len(_own_names(estimator)) if count == 0 else count
     if count and count != len(names):
-        raise refusal(f"takes {count} features, but the spec has {len(names)}")
-    if names != data.table_order:
+        names = [feature.name for feature in data.schema if feature.role != "derived"]
+    if count and count != len(names):
+        raise refusal(f"takes {count} features, but the spec has {len(data.schema)}")
+    if [n for n in names if n in data.table_order] != [n for n in data.table_order if n in names]:
         raise refusal(
             "was fitted without feature names, and the spec and the table order the features "
             "differently; fit it on a DataFrame, or put both in the estimator's order"
         )
+    return names
 
 
 def _stated_names(estimator: Any, schema: Schema) -> list[str]:

@@ -20,7 +20,7 @@ _SIGN_BIT = np.int64(-(2**63))
 
 def discrete_values(feature: Feature) -> list[float]:
     """Every value that the feature can take, in array form. Empty if it counts as continuous."""
-    if feature.role == "indirect":  # Its value after a plan is a mean, so it may be any fraction.
+    if feature.is_fractional:  # Its value after a plan is a mean, so it may be any fraction.
         return []
     low, high = feature.bounds
     if feature.type == "integer" and high - low <= _WIDEST_DISCRETE_INTEGER:

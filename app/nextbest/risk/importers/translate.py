@@ -119,7 +119,7 @@ def _rows_on_thresholds(forest: TreeEnsemble, schema: Schema, rows: Floats) -> F
             values = [threshold, np.nextafter(threshold, np.inf)]
             if discrete_values(feature):
                 values = [rng.choice(discrete_values(feature))]
-            elif feature.type == "integer" and feature.role != "indirect":
+            elif feature.type == "integer" and not feature.is_fractional:
                 values = [np.floor(threshold), np.floor(threshold) + 1]
             for value in values:
                 if feature.bounds[0] <= value <= feature.bounds[1] and abs(value) < 1e30:

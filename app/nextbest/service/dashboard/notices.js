@@ -26,10 +26,12 @@ export function warnings(notices, features, imputed = {}) {
   });
   const filledIn = Object.keys(imputed);
   if (filledIn.length) lines.push(`Typical values stand in for ${labels(filledIn)}. The plan gives no advice on those.`);
-  for (const { code, message } of notices) {
-    if (!(code in SHARED) && code !== "imputed_not_advised") lines.push(PLAINER[code] ?? message);
+  for (const { code, feature, message } of notices) {
+    const isCovered = code in SHARED || code === "rule" || (code === "imputed_not_advised" && filledIn.includes(feature));
+    if (!isCovered) lines.push(PLAINER[code] ?? message);
   }
-  const items = lines.filter(Boolean).map((line) => h("li", {}, line));
+  const rules = notices.filter(({ code }) => code === "rule").map(({ severity, message }) => h("li", { class: severity }, message));
+  const items = [...rules, ...lines.filter(Boolean).map((line) => h("li", {}, line))];
   return items.length > 0 && h("ul", { class: "notice warnings", "aria-label": "Warnings" }, items);
 }
 

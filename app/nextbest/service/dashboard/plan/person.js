@@ -10,6 +10,9 @@ const MANY_FIELDS = 30;
 const MADE_UP = "This person is made up.";
 const EDITED = "These values began as a made-up example.";
 
+// The service computes these, so the form neither shows nor sends them.
+const isDerived = (field) => field.feature.role === "derived";
+
 export class PersonForm {
   #fields;
   #impute = h("input", { type: "checkbox" });
@@ -62,7 +65,7 @@ export class PersonForm {
   }
 
   get request() {
-    const values = [...this.#fields].map(([name, field]) => [name, field.value]);
+    const values = [...this.#fields].filter(([, field]) => !isDerived(field)).map(([name, field]) => [name, field.value]);
     return { instance: Object.fromEntries(values.filter(([, value]) => value !== null)), impute: this.#impute.checked };
   }
 
@@ -74,7 +77,9 @@ export class PersonForm {
 
   showFaults(faults, { focus = false } = {}) {
     for (const [name, field] of this.#fields) field.error = faults.get(name) ?? "";
+    const derived = [...this.#fields.values()].find((field) => isDerived(field) && faults.has(field.feature.name));
     this.#summary.textContent = faults.size ? `Check ${words.count(faults.size, "field")}.` : "";
+    if (derived) this.#summary.textContent = `${derived.feature.label} ${faults.get(derived.feature.name)}.`;
     if (!focus || !faults.size) return;
     this.#filter.value = "";
     this.#showMatches();

@@ -1,0 +1,128 @@
+"""A spec's rules, and what they say about one person: warnings, locks and requirements."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nextbest.arrays import Floats
+from nextbest.errors import SpecError, quoted, suggestion
+from nextbest.messages import Faults, Notice
+from nextbest.spec.formulas import Formula, Node, parse
+from nextbest.spec.model_toml import Rule
+from nextbest.spec.schema import Person, Schema
+
+_SEVERITIES = ["critical", "warning", "info"]
+_ALWAYS = Formula(Node("number", value=1.0))
+
+
+@dataclass
+class Verdict:
+    warnings: list[Notice] = field(default_factory=list)
+    """The most severe come first."""
+    locked: set[int] = field(default_factory=set)
+    """The columns that no plan may change."""
+    unchecked: dict[int, list[int]] = field(default_factory=dict)
+    """The columns locked only because a rule might apply, with the values that it lacks."""
+    requirements: list[Formula] = field(default_factory=list)
+    """The conditions that the person meets, and so every plan must meet too."""
+
+
+class _CheckedRule:
+    def __init__(self, name: str, rule: Rule, schema: Schema) -> None:
+        self.name, features = name, {feature.name: feature for feature in schema}
+        self.when, self.require = _ALWAYS, None
+        if rule.when is not None:
+            self.when = parse(rule.when, f"rules.{name}.when", features, is_condition=True)
+        self.fires = self.when
+        if rule.require is not None:
+            key = f"rules.{name}.require"
+            self.require = parse(rule.require, key, features, is_condition=True, has_before=True)
+            self.fires = Formula(Node("and", (self.when.root, Node("not", (self.require.root,)))))
+
+        for locked in rule.lock:
+            if locked not in features:
+                hint = suggestion(locked, features)
+                raise SpecError(f"rules.{name}.lock: {quoted(locked)} is not a feature; {hint}")
+            if features[locked].role in ("indirect", "derived"):
+                raise SpecError(
+                    f"rules.{name}.lock: {quoted(locked)} follows from other features, so lock "
+                    f'those, or write require = "{locked} == before.{locked}"'
+                )
+        self.lock = [schema.columns[locked] for locked in rule.lock]
+        self.notice = None
+        if rule.message is not None:
+            names = [schema[column].name for column in self.fires.columns]
+            self.notice = Notice(
+                code="rule", rule=name, features=names, severity=rule.severity, message=rule.message
+            )
+
+
+class RuleSet:
+    """It raises SpecError, naming the key, for a rule that does not fit the features."""
+
+    def __init__(self, rules: Mapping[str, Rule], schema: Schema) -> None:
+        self._schema = schema
+        by_severity = sorted(rules, key=lambda name: _SEVERITIES.index(rules[name].severity))
+        self._rules = [_CheckedRule(name, rules[name], schema) for name in by_severity]
+
+    def required_columns(self) -> list[set[int]]:
+        """For each rule that has a `require`, the columns that it reads."""
+        return [set(rule.require.columns) for rule in self._rules if rule.require]
+
+    def verdict(self, person: Person, faults: Faults) -> Verdict:
+        """An imputed value counts as unknown, in whichever way is the safer.
+
+        So a warning is given only if it holds whatever that value is, and a lock applies if it
+        might hold.
+        """
+        verdict, row = Verdict(), person.row
+        if not self._rules:
+            return verdict
+        low, high = self._known_range(person)
+        for rule in self._rules:
+            applies = rule.when(row[None])[0]
+            is_met = rule.require(row[None], row)[0] if rule.require and applies else 1.0
+            if np.isnan(applies + is_met):
+                self._refuse(rule, faults, "instance")
+                continue
+            unknown = [c for c in rule.fires.columns if low[c] < high[c]] if person.imputed else []
+            surely, maybe = rule.when.bounds(low, high) if unknown else (applies, applies)
+            if surely:
+                verdict.locked.update(rule.lock)
+            elif maybe:
+                for column in rule.lock:
+                    verdict.unchecked.setdefault(column, []).extend(unknown)
+            if rule.require and applies and is_met:
+                verdict.requirements.append(rule.require)
+            fires = applies and not (rule.require and is_met)
+            if rule.notice and fires and (not unknown or rule.fires.bounds(low, high)[0]):
+                verdict.warnings.append(rule.notice)
+        verdict.unchecked = {c: v for c, v in verdict.unchecked.items() if c not in verdict.locked}
+        verdict.locked.update(verdict.unchecked)
+        return verdict
+
+    def warnings_for(self, observed: Mapping[int, float], faults: Faults) -> list[Notice]:
+        """The warnings of the rules whose features are all among `observed`, by column."""
+        warnings = []
+        for rule in self._rules:
+            if rule.notice and observed.keys() >= set(rule.fires.columns):
+                row = np.array([[observed.get(c, np.nan) for c in range(len(self._schema))]])
+                if np.isnan(fires := rule.fires(row)[0]):
+                    self._refuse(rule, faults, "observed")
+                elif fires:
+                    warnings.append(rule.notice)
+        return warnings
+
+    def _known_range(self, person: Person) -> tuple[Floats, Floats]:
+        """The least and the greatest that each of the person's true values could be."""
+        low, high = person.row.copy(), person.row.copy()
+        if imputed := [self._schema.columns[name] for name in person.imputed]:
+            low[imputed], high[imputed] = self._schema.bounds[:, imputed]
+            self._schema.derivation.fill_bounds(low, high)
+        return low, high
+
+    def _refuse(self, rule: _CheckedRule, faults: Faults, field: str) -> None:
+        detail = f"leaves the rule {quoted(rule.name)} undefined, as by dividing 0 by 0"
+        for path in [[self._schema[column].name] for column in rule.fires.columns] or [[]]:
+            faults.add(field, *path, detail=detail)

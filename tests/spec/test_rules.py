@@ -1,0 +1,174 @@
+"""Rules and derived features, as a client sees them. tests/recommend checks the plans."""
+
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+
+import nextbest
+from nextbest import RequestError, SpecError
+from tests.cohort import FEATURES, RULED_FEATURES, cohort, cohort_spec, people, write_spec
+
+PERSON = people(1)[0] | {"age": 49, "pressure": 140, "sleep": 6.5, "fibre": 1, "walks": False}
+PERSON |= {"diet": "meat", "dose": 5, "stress": "low"}
+
+
+def fired(reply):
+    return [warning.rule for warning in reply.warnings if warning.code == "rule"]
+
+
+def codes(reply):
+    return {warning.code for warning in reply.warnings}
+
+
+def test_predict_and_recommend_give_the_same_warnings_with_the_most_severe_first(ruled):
+    person = PERSON | {"age": 70, "diet": "fish"}
+    assert fired(ruled.predict(PERSON)) == []
+    assert (
+        fired(ruled.predict(person)) == fired(ruled.recommend(person)) == ["frail", "interaction"]
+    )
+    assert ruled.predict(person).warnings[0].model_dump(exclude_none=True) == {
+        "code": "rule",
+        "rule": "frail",
+        "features": ["age"],
+        "severity": "critical",
+        "message": "Frail.",
+    }
+
+
+def test_a_request_cannot_undo_a_lock(ruled):
+    only_walking = {
+        n: {"locked": n != "walks"} for n, f in FEATURES.items() if f.get("role") == "direct"
+    }
+    assert ruled.recommend(PERSON | {"age": 64}, features=only_walking).changes
+    assert not ruled.recommend(PERSON | {"age": 65}, features=only_walking).changes
+
+
+def test_a_lock_that_rests_on_an_imputed_value_applies_without_its_warning(ruled):
+    plan = ruled.recommend(PERSON | {"age": None}, impute=True, budget=100)
+    assert "walks" not in [change.feature for change in plan.changes]
+    assert (fired(plan), "imputed_not_advised" in codes(plan)) == ([], True)
+
+
+def test_a_derived_value_is_computed_and_one_that_disagrees_gets_a_warning(ruled):
+    assert ruled.recommend(PERSON, budget=0).instance_after["strain"] == 20
+    rounded, wrong = (ruled.predict(PERSON | {"strain": value}) for value in (20.02, 3))
+    assert rounded.risk == wrong.risk == ruled.predict(PERSON).risk
+    assert codes(wrong) - codes(rounded) == {"derived_value_differs"}
+
+
+def test_a_derived_value_that_is_not_finite_is_refused_by_name(ruled):
+    with pytest.raises(RequestError, match="/instance/strain"):
+        ruled.predict(PERSON | {"age": 0})
+
+
+def test_no_plan_makes_a_formula_undefined(train):
+    features = FEATURES | {
+        "ease": {"role": "derived", "formula": "1 / (smokes - 0.5) + log(sleep - 3)"}
+    }
+    features["sleep"] = {"role": "direct", "cost_down": 0, "advise_min": 0, "step": 1}
+    model = train(cohort_spec() | {"features": features}, cohort())
+    for solver in ("auto", "exact", "ga", "hc_ls", "lvp_bi"):
+        assert model.recommend(PERSON | {"sleep": 11}, solver=solver).instance_after["sleep"] > 3
+
+
+def test_diagnose_warns_once_a_rules_features_are_observed_and_never_asks_for_a_derived_one(ruled):
+    assert fired(ruled.diagnose({"diet": "fish"})) == []
+    assert fired(ruled.diagnose({"diet": "fish", "dose": 5})) == ["interaction"]
+    for person in people(10):
+        observed = {}
+        while (step := ruled.diagnose(observed)).action == "acquire":
+            observed[step.feature] = person[step.feature]
+
+
+def test_a_cohort_follows_the_rules(ruled):
+    persons = people(12)
+    table = ruled.recommend_table(pd.DataFrame(persons))
+    assert table.risk_after.tolist() == [ruled.recommend(person).risk_after for person in persons]
+    assert ["Frail." in text for text in table.warnings] == [p["age"] >= 65 for p in persons]
+
+
+def test_a_tables_own_derived_column_is_replaced_and_a_difference_reported(ruled, tmp_path):
+    spec, lines = cohort_spec() | {"features": RULED_FEATURES}, []
+    path = write_spec(tmp_path, spec, cohort().assign(strain=1))
+    assert (
+        nextbest.train(path, progress=lines.append).predict(PERSON).risk
+        == ruled.predict(PERSON).risk
+    )
+    assert any("'strain'" in line and "400" in line for line in lines)
+
+
+def test_a_row_whose_formula_is_undefined_is_named_at_training(train):
+    table = cohort()
+    table.loc[3, "age"] = 0
+    with pytest.raises(nextbest.NextbestError, match="strain"):
+        train(cohort_spec() | {"features": RULED_FEATURES}, table)
+
+
+def test_rules_survive_storage(ruled, tmp_path):
+    ruled.save(tmp_path)
+    person = PERSON | {"age": 70}
+    assert nextbest.load(tmp_path).recommend(person) == ruled.recommend(person)
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ({"when": "age", "message": "m"}, "rules.r.when: .*yes or no"),
+        ({"require": "sleeep > 3"}, "rules.r.require: 'sleeep'"),
+        ({"lock": ["walk"]}, "rules.r.lock: .*walks"),
+        ({"lock": ["pressure"]}, "rules.r.lock: .*follows from"),
+        ({"when": "age > 3"}, "rules.r"),
+    ],
+)
+@pytest.mark.parametrize("task", [{"recommend": {}}, {"diagnose": {"error_cost": 5}}])
+def test_a_bad_rule_is_refused_by_its_key(train, rule, message, task):
+    spec = {"target": {"column": "ill", "avoid": 1}, "features": FEATURES, "rules": {"r": rule}}
+    with pytest.raises(SpecError, match=message):
+        train(spec | task, cohort(40))
+
+
+@pytest.mark.parametrize("solver", ["auto", "exact", "ga", "hc_ls", "lvp_fi"])
+def test_a_category_spread_over_columns_stays_one_category(train, solver):
+    table = pd.get_dummies(cohort()[["diet", "ill"]], prefix_sep=" is ", dtype=int)
+    lever = {"type": "boolean", "role": "direct", "cost_up": 1, "cost_down": 1}
+    features = dict.fromkeys(table.columns[1:], lever)
+    model = train(cohort_spec() | {"features": features}, table)
+    persons = table[list(features)].drop_duplicates().to_dict("records")
+    plans = [model.recommend(p, budget=budget, solver=solver) for p in persons for budget in (1, 3)]
+    assert {sum(plan.instance_after.values()) for plan in plans} == {1}
+    assert any(plan.changes for plan in plans) or solver not in ("auto", "exact")
+    assert fired(model.predict(dict.fromkeys(features, 1))) == ["one_of_diet is fish"]
+
+
+def test_no_plan_leads_to_an_unknown_value_or_away_from_one(train):
+    ill_of_10 = {"current": 8, "former": 5, "Unknown": 1, "not recorded": 9}
+    table = (
+        "x,ill\n"
+        + "".join(f"{x},{int(i < n)}\n" for x, n in ill_of_10.items() for i in range(10)) * 5
+    )
+    features = {"x": {"type": "category", "role": "direct", "cost_switch": 1}}
+    model = train(cohort_spec() | {"features": features}, table)
+    after = [model.recommend({"x": x}).instance_after["x"] for x in ill_of_10]
+    assert after == ["former", "former", "Unknown", "not recorded"]
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, LogisticRegression])
+@pytest.mark.parametrize("as_array", [False, True])
+@pytest.mark.parametrize("inputs", [["age", "fibre"], ["age", "fibre", "ratio"], ["ratio"]])
+def test_an_own_estimator_may_take_a_derived_feature_its_sources_or_both(kind, as_array, inputs):
+    table = cohort()[["age", "fibre", "ill"]]
+    features = {"age": FEATURES["age"], "fibre": FEATURES["fibre"]}
+    features["ratio"] = {"role": "derived", "formula": "100 * fibre / age"}
+    as_array &= len(inputs) > 1
+
+    def given(rows):
+        rows = rows.assign(ratio=100 * rows.fibre / rows.age)[inputs]
+        return rows.to_numpy() if as_array else rows
+
+    own = kind(random_state=0).fit(given(table), table.ill)
+    spec = cohort_spec() | {"name": "own", "features": features, "recommend": {}}
+    plan = nextbest.train(spec, data=table, estimator=own).recommend({"age": 50, "fibre": 0.5})
+    assert plan.risk_after < plan.risk_before
+    after = pd.DataFrame([plan.instance_after])
+    assert plan.risk_after == pytest.approx(own.predict_proba(given(after))[0, 1])
