@@ -59,7 +59,8 @@ def test_a_plan_by_keyboard_alone(page, cvd):
     tab_to(page, page.get_by_role("button", name="Example person"))
     page.keyboard.press("Enter")
     assert_shows(page, plans[4], cvd)
-    expect(page.locator(".limits").first).to_contain_text("It knows no contraindications")
+    expect(page.locator(".limits").first).to_contain_text("Mark a change as not possible")
+    expect(page.get_by_text("Stop smoking completely")).to_be_visible()
 
     tab_to(page, page.get_by_role("slider"))
     for _ in range(3):

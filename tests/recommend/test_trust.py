@@ -79,9 +79,9 @@ def test_an_own_estimator_is_cross_checked_only_with_held_out_rows(train, tmp_pa
 
 
 def test_an_odd_combination_of_ordinary_values_is_flagged(cvd):
-    person = cvd.describe().example
+    person = cvd.describe().example | {"cigarettes_per_day": 0}
     assert codes(cvd.predict(person)) == []
-    assert codes(cvd.predict(person | {"bmi": 75, "waist_cm": 62, "systolic_bp": 80})) == [
+    assert codes(cvd.predict(person | {"bmi": 75, "waist_cm": 62, "systolic_bp": 95})) == [
         "unusual_person"
     ]
 
