@@ -1,43 +1,44 @@
-"""How time and memory grow with ten times the training rows, or ten times the trees, on NHANES."""
+"""How a plan's time and a model's size grow with the training rows, and with the trees."""
 
 import tempfile
-import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-import nextbest
-from benchmarks import data
+from benchmarks import data, effects
 from benchmarks.timing import people_argument, print_table, timed
 from nextbest.model.warmup import warm_up
 
 
-def measure(split: data.Split, at_most: int) -> np.ndarray:
-    """Seconds a plan, and the peak bytes from loading the model through all the plans."""
-    model = split.fit()
-    warm_up(model)
-    people = split.positives(model, at_most)
-    _, seconds = timed(model.recommend, people)
-    with tempfile.TemporaryDirectory() as home:
-        model.save(Path(home))
-        tracemalloc.start()
-        loaded = nextbest.load(home)
-        for person in people[:5]:
-            loaded.recommend(person)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    return np.array([seconds, peak])
+def growth(small: data.Split, large: data.Split, at_most: int) -> list[str]:
+    models, sizes = [small.fit(), large.fit()], []
+    for model in models:
+        warm_up(model)
+        with tempfile.TemporaryDirectory() as home:
+            model.save(Path(home))
+            sizes.append(sum(file.stat().st_size for file in Path(home).rglob("*")))
+    # Person by person, so that a change in the machine's speed touches both alike.
+    people = small.positives(models[0], at_most)
+    times = np.mean(
+        [[timed(m.recommend, [person])[1] for m in models] for person in people], axis=0
+    )
+    return [f"{after / before:.1f} times" for before, after in (times, sizes)]
 
 
 if __name__ == "__main__":
-    at_most, split = people_argument(__doc__, default=50), data.nhanes()
-    base = measure(split, at_most)
-    fewer_rows = measure(replace(split, train=split.train[::10]), at_most)
-    forest = data.PAPER_FOREST | {"n_estimators": 1000}
-    more_trees = measure(split.with_settings("recommend", forest=forest), at_most)
-    growth = {"802 to 8,014 rows": base / fewer_rows, "100 to 1,000 trees": more_trees / base}
+    at_most = people_argument(__doc__, default=100)
+    world = effects.world(500_000, noise=8, seed=0)
+    few = replace(world, train=world.train[:5000], test=world.train[-1000:])
+    nhanes = data.nhanes()
+    more_trees = nhanes.with_settings(
+        "recommend", forest=data.PAPER_FOREST | {"n_estimators": 1000}
+    )
+    cases = {
+        "5,000 to 500,000 rows, made up": (few, world),
+        "100 to 1,000 trees, NHANES": (nhanes, more_trees),
+    }
     print_table(
-        ["Growth", "Time a plan", "Peak memory"],
-        ([name, *(f"{ratio:.1f} times" for ratio in ratios)] for name, ratios in growth.items()),
+        ["Growth", "Time a plan", "Stored size"],
+        ([name, *growth(*splits, at_most)] for name, splits in cases.items()),
     )
