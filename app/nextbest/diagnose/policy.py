@@ -80,7 +80,8 @@ class PriceList:
         tests["group"] = [NO_GROUP if f.group is None else groups.index(f.group) for f in schema]
         tests["synergy"] = class_model.synergy
         self._tests = frozen(tests)
-        self._derived = schema.with_role("derived").tolist()
+        derivation = schema.derivation
+        self._sources = {column: derivation.sources([column]) for column in derivation.formulas}
 
     def available_tests(
         self, observed: Collection[int], unavailable: Collection[int], prices: Mapping[int, float]
@@ -89,7 +90,7 @@ class PriceList:
 
         All three arguments name features by column. Once a member of a group is observed, the
         others cost their group price. An entry in `prices` overrides both of a test's prices. A
-        derived feature is never asked for: it becomes known with the features that it comes from.
+        derived feature costs what its missing sources do.
         """
         tests = self._tests.copy()
         for group in set(tests["group"][list(observed)].tolist()) - {NO_GROUP}:
@@ -98,7 +99,30 @@ class PriceList:
             tests["group"][members] = NO_GROUP
         for column, price in prices.items():
             tests["price"][column] = tests["price_in_group"][column] = price
-        return frozen(np.delete(tests, [*observed, *unavailable, *self._derived]))
+        closed = {*observed, *unavailable}
+        for column, sources in self._sources.items():
+            missing = sorted(sources.difference(observed))
+            tests["price"][column] = tests["price_in_group"][column] = tests["price"][missing].sum()
+            tests["group"][column] = NO_GROUP
+            if not missing or closed.intersection(missing):
+                closed.add(column)
+        return frozen(np.delete(tests, list(closed)))
+
+    def askable(self, ranking: Ranking, tests: Records) -> Ranking:
+        """The ranking, with each derived feature replaced by its cheapest source among `tests`.
+
+        The planner does not know that buying a source makes a derived feature cheaper, so its
+        choice is not proved while one is on offer.
+        """
+        if not self._sources.keys() & set(tests["column"].tolist()):
+            return ranking
+        ranked = ranking.tests.copy()
+        for at, column in enumerate(ranked["column"].tolist()):
+            if column in self._sources:
+                sources = tests[np.isin(tests["column"], list(self._sources[column]))]
+                ranked[at] = sources[sources["price"].argmin()]
+        first = np.sort(np.unique(ranked["column"], return_index=True)[1])
+        return Ranking(ranked[first], ranking.costs[first], optimal=False)
 
 
 @dataclass(frozen=True)
@@ -146,7 +170,7 @@ class Policy:
             problem = PlanningProblem(
                 weights, model.likelihood, model.first_component, regret, miss_cost, budget
             )
-            found = rank_tests(problem, tests, self.limits)
+            found = self.price_list.askable(rank_tests(problem, tests, self.limits), tests)
             ranking = Ranking(found.tests, found.costs + unavoidable, found.optimal)
             return ranking, ranking.costs[0] < cost_to_stop * (1 - _LEAST_SAVING)
 
