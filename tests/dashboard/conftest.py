@@ -38,7 +38,10 @@ def wide_model():
     features["a/b"] = {"type": "category", "role": "direct", "cost_switch": 0.1, "example": MARKUP}
     features["a/b"] |= {"label": MARKUP, "unit": MARKUP, "price": 0.01}
     spec = {"name": "wide", "title": MARKUP, "limits": [MARKUP], "features": features}
-    spec |= {"recommend": QUICK | {"forest": {"n_estimators": 60}, "interpretation": MARKUP}}
+    spec |= {
+        "recommend": QUICK
+        | {"forest": {"n_estimators": 60}, "interpretation": MARKUP, "effects": "joint"}
+    }
     spec |= {"target": {"column": "y", "avoid": MARKUP}, "diagnose": {"currency": MARKUP}}
     return nextbest.train(spec, data=table)
 

@@ -52,7 +52,7 @@ def test_a_bad_start_is_refused(model, tmp_path):
     ("pattern", "damage", "reason"),
     [
         ("forest*", lambda path: path.write_bytes(b""), "does not match its checksum"),
-        ("kernel*", lambda path: path.unlink(), "cannot read kernel"),
+        ("curves*", lambda path: path.unlink(), "cannot read curves"),
         ("manifest.json", lambda path: path.write_text('{"format'), "not valid JSON"),
         ("manifest.json", lambda path: path.unlink(), "cannot read manifest.json"),
     ],
@@ -86,7 +86,7 @@ def test_a_duplicate_waits_until_the_first_has_gone(serving, model, train, tmp_p
 
 def test_a_served_models_arrays_are_mapped_from_the_staging_folder(serving, tmp_path):
     predictor = serving.registry.current.named("cohort")._trained.recommender.predictor
-    for array in (predictor.risk_model.nodes, predictor.effect_model.inputs):
+    for array in (predictor.risk_model.nodes, predictor.effect_model.heights):
         while not isinstance(array, np.memmap):
             array = array.base
         assert tmp_path / "staging" in Path(array.filename).parents

@@ -125,7 +125,7 @@ def test_the_schema_names_each_routes_classes(
     assert classes(operation["responses"].pop("200")) == {"application/json": reply_class}
     assert {status: classes(reply) for status, reply in operation["responses"].items()} == {
         str(status): {"application/problem+json": "Problem"}
-        for status in (400, 401, 404, 408, 409, 413, 422, 503)
+        for status in (400, 401, 404, 408, 409, 413, 422, 500, 503)
     }
 
 

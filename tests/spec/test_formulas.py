@@ -6,7 +6,8 @@ import pytest
 
 from nextbest import SpecError
 from nextbest.spec.features import FeatureSpec
-from nextbest.spec.formulas import MARGIN_TOLERANCE, parse
+from nextbest.spec.formula_parser import parse
+from nextbest.spec.formulas import MARGIN_TOLERANCE
 from tests.cohort import FEATURES, cohort, cohort_spec
 
 NUMBERS = {name: FeatureSpec() for name in "xyz"}
@@ -100,3 +101,10 @@ def test_a_bad_formula_is_refused_by_its_key(train, formula, message):
     features = FEATURES | {"x": {"role": "derived", "formula": formula}}
     with pytest.raises(SpecError, match=f"features.x.formula: .*({message})"):
         train(cohort_spec() | {"features": features}, cohort(40))
+
+
+def test_a_comparison_forgives_rounding():
+    row = np.array([0.7, 0.2, 0.1])
+    for operator, holds in {"==": 1, "<": 0, ">=": 1, "!=": 0}.items():
+        formula = parse(f"x + y + z {operator} 1", "key", NUMBERS, is_condition=True)
+        assert (formula(row[None])[0], *formula.bounds(row, row)) == (holds,) * 3

@@ -1,5 +1,6 @@
 """Rules and derived features, as a client sees them. tests/recommend checks the plans."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
@@ -77,7 +78,7 @@ def test_diagnose_warns_once_a_rules_features_are_observed_and_never_asks_for_a_
     assert fired(ruled.diagnose({"diet": "fish", "dose": 5})) == ["interaction"]
     for person in people(10):
         observed = {}
-        while (step := ruled.diagnose(observed)).action == "acquire":
+        while (step := ruled.diagnose(observed)).action == "request":
             observed[step.feature] = person[step.feature]
 
 
@@ -172,3 +173,44 @@ def test_an_own_estimator_may_take_a_derived_feature_its_sources_or_both(kind, a
     assert plan.risk_after < plan.risk_before
     after = pd.DataFrame([plan.instance_after])
     assert plan.risk_after == pytest.approx(own.predict_proba(given(after))[0, 1])
+
+
+def test_diagnose_asks_for_the_sources_of_a_derived_feature_that_decides_the_class(train):
+    table = pd.DataFrame(np.random.default_rng(0).normal(0, 30, (400, 2)), columns=["a", "gap"])
+    table = table.assign(b=table.a + table.gap / 30, y=table.gap > 0).drop(columns="gap")
+    features = {
+        "a": {"price": 20},
+        "b": {"price": 25},
+        "gap": {"role": "derived", "formula": "b - a"},
+    }
+    model = train({"target": {"column": "y"}, "diagnose": {}, "features": features}, table)
+    steps = [model.diagnose(observed) for observed in ({}, {"a": 1}, {"a": 1, "b": 3})]
+    assert [(step.feature, step.price) for step in steps] == [("a", 20), ("b", 25), (None, None)]
+    assert steps[-1].posterior["True"] > 0.95
+    assert model.diagnose({}, unavailable=["b"]).action == "classify"
+
+
+@pytest.mark.parametrize(
+    ("rule", "unknown", "moves"),
+    [
+        ({"when": "age >= 90", "require": "smokes == before.smokes"}, "age", False),
+        ({"require": "smokes >= before.smokes * (age - 70)"}, "age", False),
+        ({"require": "smokes >= before.smokes or region != 'None'"}, "region", False),
+        ({"require": "smokes == 0 or walks"}, "walks", True),
+    ],
+)
+def test_no_plan_could_break_a_requirement_for_the_value_that_was_imputed(
+    train, rule, unknown, moves
+):
+    table = cohort().assign(region=["north", "north", "south", "None"] * 100)
+    model = train(cohort_spec() | {"rules": {"r": rule}}, table)
+    known = PERSON | {"smokes": 25, "region": "north"}
+    plans = [model.recommend(p, impute=True, budget=50) for p in (known, known | {unknown: None})]
+    assert [plan.instance_after["smokes"] < 25 for plan in plans] == [True, moves]
+
+
+def test_a_plan_that_moves_an_imputed_indirect_feature_says_that_its_rule_is_unchecked(ruled):
+    person = PERSON | {"smokes": 15}
+    for values, expected in [({}, []), ({"pressure": None}, ["gradual"])]:
+        warnings = ruled.recommend(person | values, impute=True, budget=50).warnings
+        assert [w.rule for w in warnings if w.code == "rule_not_checked"] == expected

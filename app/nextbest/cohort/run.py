@@ -75,7 +75,8 @@ def advise_cohort(
     if out.exists() and (out.is_dir() or out.samefile(cohort.path)):
         raise NextbestError(f"{out} is a folder, or the table of people itself; name another file")
     job = Job(model, settings, People.survey(table, schema, settings.impute), format_)
-    if absent := [name for name in schema.columns if name not in job.people.features]:
+    sent = [feature.name for feature in schema if feature.role != "derived"]
+    if absent := [name for name in sent if name not in job.people.features]:
         say(f"The table has no column {listed(absent)}, so that is imputed for everyone")
 
     with _resumable(out, _digest(job, cohort)) as output:

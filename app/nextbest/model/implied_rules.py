@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from nextbest.errors import listed, quoted
-from nextbest.spec.formulas import reference
+from nextbest.spec.formula_parser import reference
 from nextbest.spec.model_toml import Rule, Spec
 from nextbest.spec.rules import RuleSet
 from nextbest.spec.values import folded

@@ -26,7 +26,7 @@ class Requirements:
 
     conditions: list[Formula]
     before: Floats
-    """The person's row today."""
+    """The person's row if nothing is changed."""
     effects: PersonEffects
     derivation: Derivation
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from nextbest.arrays import Floats, Records
 from nextbest.effects.model import PersonEffects
+from nextbest.messages import Notice
 from nextbest.recommend import explain
 from nextbest.recommend.cross_check import CrossCheck
 from nextbest.recommend.feasible import FeasibleSet, Requirements
@@ -29,6 +30,7 @@ class Planner:
     person: Person
     effects: PersonEffects
     requirements: Requirements
+    unverified: list[tuple[list[int], Notice]]
     levers: Records
     levels: Floats
     power: int
@@ -118,6 +120,8 @@ class Planner:
         warnings = list(person.warnings)
         if fields["changes"]:
             warnings += explain.about_changes(predictor, person.row, row, checked)
+            moved = row != self.effects.unchanged
+            warnings += [notice for columns, notice in self.unverified if moved[columns].any()]
         else:
             warnings.append(explain.why_no_changes(problem, self._feasible))
         warnings += [explain.SHORT_OF_TARGET] * (reached is False)

@@ -149,8 +149,9 @@ class Recommender:
             person=person,
             effects=effects,
             requirements=Requirements(
-                verdict.requirements + possible, person.row, effects, schema.derivation
+                verdict.requirements + possible, effects.unchanged, effects, schema.derivation
             ),
+            unverified=verdict.unverified,
             levers=levers,
             levels=self.lever_set.levels,
             power=POWERS[request.cost_function or self.settings.cost_function],

@@ -9,7 +9,8 @@ from nextbest.arrays import Bools, Floats
 from nextbest.errors import SpecError, listed
 from nextbest.messages import LARGEST_NUMBER
 from nextbest.spec.features import FeatureSpec
-from nextbest.spec.formulas import Formula, parse
+from nextbest.spec.formula_parser import parse
+from nextbest.spec.formulas import Formula
 
 _AGREEMENT = 0.01
 

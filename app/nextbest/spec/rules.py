@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import product
+from math import prod
 
 import numpy as np
 
 from nextbest.arrays import Floats
 from nextbest.errors import SpecError, quoted, suggestion
 from nextbest.messages import Faults, Notice
-from nextbest.spec.formulas import Formula, Node, parse
+from nextbest.spec.formula_parser import parse
+from nextbest.spec.formulas import Formula, Node, constant
 from nextbest.spec.model_toml import Rule
 from nextbest.spec.schema import Person, Schema
 
 _SEVERITIES = ["critical", "warning", "info"]
-_ALWAYS = Formula(Node("number", value=1.0))
+_ALWAYS = Formula(constant(1))
+_MOST_CASES = 64
 
 
 @dataclass
@@ -26,6 +30,8 @@ class Verdict:
     """The columns locked only because a rule might apply, with the values that it lacks."""
     requirements: list[Formula] = field(default_factory=list)
     """The conditions that the person meets, and so every plan must meet too."""
+    unverified: list[tuple[list[int], Notice]] = field(default_factory=list)
+    """For a requirement on an imputed indirect feature: its columns, and a warning if they move."""
 
 
 class _CheckedRule:
@@ -67,14 +73,14 @@ class RuleSet:
         self._rules = [_CheckedRule(name, rules[name], schema) for name in by_severity]
 
     def required_columns(self) -> list[set[int]]:
-        """For each rule that has a `require`, the columns that it reads."""
-        return [set(rule.require.columns) for rule in self._rules if rule.require]
+        """For each `require` that applies to everyone, the columns that it reads."""
+        return [set(r.require.columns) for r in self._rules if r.require and r.when is _ALWAYS]
 
     def verdict(self, person: Person, faults: Faults) -> Verdict:
         """An imputed value counts as unknown, in whichever way is the safer.
 
-        So a warning is given only if it holds whatever that value is, and a lock applies if it
-        might hold.
+        So a warning is given only if it holds whatever that value is, and a lock or a
+        requirement applies if it might.
         """
         verdict, row = Verdict(), person.row
         if not self._rules:
@@ -82,8 +88,8 @@ class RuleSet:
         low, high = self._known_range(person)
         for rule in self._rules:
             applies = rule.when(row[None])[0]
-            is_met = rule.require(row[None], row)[0] if rule.require and applies else 1.0
-            if np.isnan(applies + is_met):
+            is_met = rule.require(row[None], row)[0] if rule.require else 1.0
+            if np.isnan(applies) or (applies and np.isnan(is_met)):
                 self._refuse(rule, faults, "instance")
                 continue
             unknown = [c for c in rule.fires.columns if low[c] < high[c]] if person.imputed else []
@@ -93,8 +99,10 @@ class RuleSet:
             elif maybe:
                 for column in rule.lock:
                     verdict.unchecked.setdefault(column, []).extend(unknown)
-            if rule.require and applies and is_met:
+            if rule.require and maybe and is_met == 1:
                 verdict.requirements.append(rule.require)
+            if rule.require and maybe and unknown:
+                self._guard(rule.name, rule.require, person, verdict)
             fires = applies and not (rule.require and is_met)
             if rule.notice and fires and (not unknown or rule.fires.bounds(low, high)[0]):
                 verdict.warnings.append(rule.notice)
@@ -113,6 +121,59 @@ class RuleSet:
                 elif fires:
                     warnings.append(rule.notice)
         return warnings
+
+    def _guard(self, name: str, require: Formula, person: Person, verdict: Verdict) -> None:
+        """Deal with a requirement that a plan could break unseen, because it reads imputed values.
+
+        The direct features that it reads are locked. An indirect feature may move with any habit,
+        so locking its causes would leave no plan, and the plan gets a warning instead.
+        """
+        schema = self._schema
+        sources = sorted(schema.derivation.sources(require.columns))
+        unknown = [column for column in sources if schema[column].name in person.imputed]
+        levers = [c for c in sources if schema[c].role == "direct" and c not in unknown]
+        if unknown and levers and self._could_break(require, person.row, unknown, levers):
+            for column in levers:
+                verdict.unchecked.setdefault(column, []).extend(unknown)
+        if unknown and (moved := [c for c in sources if schema[c].role == "indirect"]):
+            labels = ", ".join(schema[column].label for column in unknown)
+            message = f"The rule {quoted(name)} was checked only against imputed values ({labels})."
+            notice = Notice(code="rule_not_checked", rule=name, message=message)
+            verdict.unverified.append((moved, notice))
+
+    def _could_break(
+        self, require: Formula, row: Floats, unknown: list[int], levers: list[int]
+    ) -> bool:
+        """Whether the levers might break it for other values than the imputed ones.
+
+        Each level of an unknown feature is a case of its own, and any other is an interval.
+        """
+        schema = self._schema
+        ranges = [
+            [(level, level) for level in schema[c].levels] or [tuple(schema.bounds[:, c])]
+            for c in unknown
+        ]
+        if prod(map(len, ranges)) > _MOST_CASES:
+            return True
+        for case in product(*ranges):
+            before = np.array([row, row])
+            before[:, unknown] = np.transpose(case)
+            after = before.copy()
+            for column in levers:
+                feature, (least, most) = schema[column], schema.bounds[:, column]
+                can_switch = feature.cost_switch is not None
+                after[0, column] = (
+                    least if can_switch or feature.cost_down is not None else row[column]
+                )
+                after[1, column] = (
+                    most if can_switch or feature.cost_up is not None else row[column]
+                )
+            for low, high in (before, after):
+                schema.derivation.fill_bounds(low, high)
+            is_imputed = np.all(before[:, unknown] == row[unknown])
+            if not is_imputed and require.bounds(*before)[1] and not require.bounds(*after)[0]:
+                return True
+        return False
 
     def _known_range(self, person: Person) -> tuple[Floats, Floats]:
         """The least and the greatest that each of the person's true values could be."""

@@ -10,10 +10,11 @@ from itertools import combinations
 import numpy as np
 
 from nextbest.arrays import Bools, Floats
-from nextbest.spec.formulas import reference
+from nextbest.spec.formula_parser import reference
 from nextbest.tables.dataset import Dataset
 
 _FEWEST_ROWS = 20
+_LONGEST_SUM = 40
 # Rare flags often never meet by chance. So a group with a dropped level needs this many rows in
 # which independent columns would have met: in all if their names are alike, or else for each pair.
 _MEETINGS_IF_NAMED_ALIKE, _MEETINGS_OF_A_PAIR = 3, 8
@@ -28,7 +29,11 @@ def one_hot_groups(data: Dataset) -> list[list[str]]:
 
 def requirement(names: list[str], columns: Floats) -> str:
     """The formula that a group obeys, such as "a + b == 1". `columns` is (rows, names)."""
-    return f"{' + '.join(map(reference, names))} {'==' if _is_complete(columns) else '<='} 1"
+    terms = list(map(reference, names))
+    if len(terms) > _LONGEST_SUM:  # A formula may nest only so deep, and brackets keep it shallow.
+        starts = range(0, len(terms), _LONGEST_SUM)
+        terms = [f"({' + '.join(terms[at : at + _LONGEST_SUM])})" for at in starts]
+    return f"{' + '.join(terms)} {'==' if _is_complete(columns) else '<='} 1"
 
 
 def find_groups(columns: Mapping[str, Floats]) -> list[list[str]]:
