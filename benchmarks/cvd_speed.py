@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -21,11 +22,18 @@ def plan(client: httpx.Client, person: dict, **fields: object) -> dict:
     return client.post("/recommend", json={"instance": person} | fields).raise_for_status().json()
 
 
-def dashboard(client: httpx.Client, person: dict, model: str) -> None:
-    """What the page asks for: a frontier, and then other ways at the usual budget."""
-    body = {"instance": person, "model": model, "budgets": BUDGETS}
+def frontier(client: httpx.Client, person: dict, **fields: object) -> None:
+    body = {"instance": person, "budgets": BUDGETS} | fields
     client.post("/recommend/frontier", json=body).raise_for_status()
-    plan(client, person, model=model, max_alternatives=2)
+
+
+def dashboard(client: httpx.Client, person: dict) -> None:
+    """What the page asks for: a frontier, and then other ways at the usual budget."""
+    frontier(client, person)
+    plan(client, person, max_alternatives=2)
+
+
+everything = partial(frontier, max_alternatives=2)
 
 
 def measure(home: Path, at_most: int, release: Path | None) -> None:
@@ -55,12 +63,16 @@ def measure(home: Path, at_most: int, release: Path | None) -> None:
             ),
             "A plan": lambda person: plan(now, person, model="cvd"),
             "A plan, with no indirect features": lambda person: plan(now, person, model="direct"),
-            "The dashboard's frontier and alternatives": lambda p: dashboard(now, p, "cvd"),
+            "The dashboard's frontier and alternatives": partial(dashboard, now),
+            "A frontier with alternatives at every budget": partial(everything, now),
         }
         if release:
             paths = {"PYTHONPATH": str(release / "app"), "NEXTBEST_CACHE_DIR": str(home / "cache")}
             earlier = stack.enter_context(running(home, **paths))
-            calls["The same, from the earlier release"] = lambda p: dashboard(earlier, p, "cvd")
+            calls["The dashboard's, from the earlier release"] = partial(dashboard, earlier)
+            calls["At every budget, from the earlier release"] = partial(everything, earlier)
+        for call in calls.values():  # A model's first answer also maps its arrays.
+            call(people[0])
         # Person by person, so that a change in the machine's speed touches all alike.
         times = np.mean([[timed(call, [p])[1] for call in calls.values()] for p in people], axis=0)
         print_table(

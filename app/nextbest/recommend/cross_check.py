@@ -32,16 +32,16 @@ class CrossCheck:
     margins: Floats
     """The 10th and 90th percentiles of the judge's scatter, in units of `spread_of`."""
 
-    def drop(self, before: Floats, after: Floats, claimed: float) -> CrossCheckedDrop:
-        """From the whole row before and after a plan, and the drop that its own model sees."""
-        if claimed == 0:
-            return CrossCheckedDrop(estimate=0, low=0, high=0)
-        risks = self.second_forest.risk(np.array([before, after]))
-        drops = np.array([claimed, risks[0] - risks[1]])
-        estimate = drops @ self.weights
-        low, high = estimate + self.margins * spread_of(drops)
-        estimate, low, high = np.clip([estimate, low, high], -1, 1).tolist()
-        return CrossCheckedDrop(estimate=estimate, low=low, high=high)
+    def drops(self, before: Floats, after: Floats, claimed: Floats) -> list[CrossCheckedDrop]:
+        """From the person's row, their row after each plan, and the drops that the model claims."""
+        risks = self.second_forest.risk(np.vstack([before, after]))
+        checked = []
+        for drops in np.column_stack([claimed, risks[0] - risks[1:]]):
+            estimate = drops @ self.weights
+            figures = [estimate, *(estimate + self.margins * spread_of(drops))]
+            estimate, low, high = np.clip(figures, -1, 1).tolist() if drops[0] else (0, 0, 0)
+            checked.append(CrossCheckedDrop(estimate=estimate, low=low, high=high))
+        return checked
 
     def to_part(self) -> Part:
         return {

@@ -82,11 +82,15 @@ def plan_fields(
     }
 
 
+def without_each_change(point: Floats, start: Floats) -> Floats:
+    """(changes, levers): the point with one of its changes taken back."""
+    return np.where(np.eye(len(point), dtype=bool)[point != start], start, point)
+
+
 def _contributions(problem: Problem, point: Floats) -> Floats:
     """For each changed lever, its share of the drop, by how much would be lost without it."""
     start, objective = problem.feasible.start, problem.objective
-    without = np.where(np.eye(len(point), dtype=bool)[point != start], start, point)
-    losses = np.maximum(objective(without) - objective.at(point), 0)
+    losses = np.maximum(objective(without_each_change(point, start)) - objective.at(point), 0)
     if not losses.any():  # Each change can stand in for the others.
         losses += 1
     return (objective.at(start) - objective.at(point)) * losses / max(losses.sum(), 1e-300)

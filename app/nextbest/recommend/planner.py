@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from nextbest.recommend.cross_check import CrossCheck
 from nextbest.recommend.feasible import FeasibleSet, Requirements
 from nextbest.recommend.predictor import Predictor
 from nextbest.recommend.problem import NEGLIGIBLE, Objective, Problem, Solution, Solver
-from nextbest.recommend.replies import Plan
+from nextbest.recommend.replies import CrossCheckedDrop, Plan
 from nextbest.recommend.request import PlanSettings, SolverOptions
 from nextbest.recommend.solvers import SOLVERS
 from nextbest.spec.schema import Person
@@ -53,17 +55,13 @@ class Planner:
     def plan(self, budget: float, share_of_time: float = 1.0) -> Plan:
         problem = self.problem(budget, share_of_time)
         solution = self._without_search(problem) or self.solver.solve(problem, self.options)
-        return self._to_plan(problem, solution, budget)
+        return self._to_plans(problem, [solution], [budget])[0]
 
     def frontier(self, budgets: list[float]) -> list[Plan]:
         """A plan for each of `budgets`, which must rise. No plan is worse than the one before."""
         widest = self.problem(budgets[-1])
         if self.solver.solve_budgets and len(budgets) > 1 and not self._without_search(widest):
-            solutions = self.solver.solve_budgets(widest, budgets)
-            found = [
-                self._to_plan(widest.with_budget(budget), solution, budget)
-                for budget, solution in zip(budgets, solutions, strict=True)
-            ]
+            found = self._to_plans(widest, self.solver.solve_budgets(widest, budgets), budgets)
         else:
             found = [self.plan(b, 1 / (len(budgets) - i)) for i, b in enumerate(budgets)]
         found = [self.with_alternatives(plan) for plan in found]
@@ -102,20 +100,46 @@ class Planner:
             return None
         return Solution(start) if self.solver.is_the_papers else Solution.proved(problem, start)
 
-    def _to_plan(self, problem: Problem, solution: Solution, budget: float) -> Plan:
-        """Every solution becomes a plan here, so this is where the feasible set checks it."""
-        feasible, objective, point = problem.feasible, problem.objective, solution.point
-        if not feasible.holds(point[None])[0]:
-            raise RuntimeError(f"the solver {self.request.solver} returned an infeasible plan")
-        if objective.at(feasible.start) - objective.at(point) <= NEGLIGIBLE:
-            point = feasible.start
+    def _to_plans(
+        self, widest: Problem, solutions: list[Solution], budgets: list[float]
+    ) -> list[Plan]:
+        """Every solution becomes a plan here, so this is where the feasible set checks it.
 
-        predictor, person, row = self.predictor, self.person, objective.row_at(point)
+        `widest` has the last budget. The rules and the forests see all the plans at once, which
+        costs little more than seeing one.
+        """
+        feasible, objective = widest.feasible, widest.objective
+        problems = [*map(widest.with_budget, budgets[:-1]), widest]
+        points = np.array([solution.point for solution in solutions])
+        if not feasible.holds(points).all() or not all(
+            problem.feasible.within_limits(point[None])[0]
+            for problem, point in zip(problems[:-1], points, strict=False)
+        ):
+            raise RuntimeError(f"the solver {self.request.solver} returned an infeasible plan")
+        claimed = objective.at(feasible.start) - objective(points)
+        is_idle = claimed <= NEGLIGIBLE
+        points[is_idle], claimed[is_idle] = feasible.start, 0
+        # The objective caches these, for the contributions.
+        objective(np.vstack([explain.without_each_change(p, feasible.start) for p in points]))
+
+        checks: Sequence[CrossCheckedDrop | None] = [None] * len(points)
+        if self.cross_check:
+            rows = np.array([objective.row_at(point) for point in points])
+            checks = self.cross_check.drops(self.effects.unchanged, rows, claimed)
+        each = zip(problems, solutions, points, budgets, checks, strict=True)
+        return list(starmap(self._described, each))
+
+    def _described(
+        self,
+        problem: Problem,
+        solution: Solution,
+        point: Floats,
+        budget: float,
+        checked: CrossCheckedDrop | None,
+    ) -> Plan:
+        predictor, person, row = self.predictor, self.person, problem.objective.row_at(point)
         fields = explain.plan_fields(predictor.schema, person, problem, point, budget)
         reached = None if self.request.target_risk is None else problem.reaches_target(point)
-        checked, claimed = None, fields["risk_before"] - fields["risk_after"]
-        if self.cross_check:
-            checked = self.cross_check.drop(self.effects.unchanged, row, claimed)
 
         warnings = list(person.warnings)
         if fields["changes"]:
