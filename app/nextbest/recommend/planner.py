@@ -59,13 +59,7 @@ class Planner:
 
     def frontier(self, budgets: list[float]) -> list[Plan]:
         """A plan for each of `budgets`, which must rise. No plan is worse than the one before."""
-        widest = self.problem(budgets[-1])
-        if self.solver.solve_budgets and len(budgets) > 1 and not self._without_search(widest):
-            found = self._to_plans(widest, self.solver.solve_budgets(widest, budgets), budgets)
-        else:
-            found = [self.plan(b, 1 / (len(budgets) - i)) for i, b in enumerate(budgets)]
-        found = [self.with_alternatives(plan) for plan in found]
-
+        found = self.with_alternatives(self._plans(budgets))
         cheapest = min((p for p in found if p.target_reached), key=lambda p: p.cost, default=None)
         plans: list[Plan] = []
         for plan in found:
@@ -76,17 +70,35 @@ class Planner:
             plans.append(plan)
         return plans
 
-    def with_alternatives(self, plan: Plan) -> Plan:
-        """Each alternative does without the leading change of every plan before it."""
-        plans, planner = [plan], self
-        if self.request.solver == "exact":  # The time limit is for the plan itself.
-            planner = replace(self, solver=SOLVERS["auto"])
-        while len(plans) <= self.request.max_alternatives and plans[-1].changes:
-            leading = max(plans[-1].changes, key=lambda change: change.contribution)
-            column = self.predictor.schema.columns[leading.feature]
-            planner = replace(planner, levers=planner.levers[planner.levers["column"] != column])
-            plans.append(planner.plan(plan.budget))
-        return _ranked(plan, [other for other in plans[1:] if other.changes])
+    def with_alternatives(self, plans: list[Plan]) -> list[Plan]:
+        """Each alternative does without the leading change of every plan before it.
+
+        The plans' budgets must rise. Those that do without the same features share one search.
+        """
+        # The time limit of `exact` is for the plans themselves.
+        solver = SOLVERS["auto"] if self.request.solver == "exact" else self.solver
+        columns, series = self.predictor.schema.columns, [[plan] for plan in plans]
+        for _ in range(self.request.max_alternatives):
+            groups: dict[frozenset[int], list[list[Plan]]] = {}
+            for found in series:
+                if found[-1].changes:
+                    leading = (max(p.changes, key=lambda c: c.contribution) for p in found)
+                    without = frozenset(columns[change.feature] for change in leading)
+                    groups.setdefault(without, []).append(found)
+            for without, group in groups.items():
+                levers = self.levers[[c not in without for c in self.levers["column"].tolist()]]
+                planner = replace(self, solver=solver, levers=levers)
+                others = planner._plans([found[0].budget for found in group])
+                for found, other in zip(group, others, strict=True):
+                    found.append(other)
+        return [_ranked(plan, [p for p in others if p.changes]) for plan, *others in series]
+
+    def _plans(self, budgets: list[float]) -> list[Plan]:
+        if self.solver.solve_budgets and len(budgets) > 1:
+            widest = self.problem(budgets[-1])
+            if not self._without_search(widest):
+                return self._to_plans(widest, self.solver.solve_budgets(widest, budgets), budgets)
+        return [self.plan(budget, 1 / (len(budgets) - i)) for i, budget in enumerate(budgets)]
 
     def _feasible(self, budget: float, power: int) -> FeasibleSet:
         return FeasibleSet.within(

@@ -77,7 +77,7 @@ class Recommender:
     def plan(self, instance: Mapping[str, Any], request: BudgetedSettings, faults: Faults) -> Plan:
         planner = self.planner(instance, request, faults)
         budget = self.settings.budget if request.budget is None else request.budget
-        return planner.with_alternatives(planner.plan(budget))
+        return planner.with_alternatives([planner.plan(budget)])[0]
 
     def frontier(self, request: FrontierRequest, faults: Faults) -> Frontier:
         if len(request.budgets) * (1 + request.max_alternatives) > MOST_PLANS:
