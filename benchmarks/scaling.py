@@ -1,4 +1,4 @@
-"""How a plan's time and a model's size grow with the training rows, and with the trees."""
+"""How a plan's time and a model's size grow with the training rows, in a made-up world."""
 
 import tempfile
 from dataclasses import replace
@@ -30,15 +30,5 @@ if __name__ == "__main__":
     at_most = people_argument(__doc__, default=100)
     world = effects.world(500_000, noise=8, seed=0)
     few = replace(world, train=world.train[:5000], test=world.train[-1000:])
-    nhanes = data.nhanes()
-    more_trees = nhanes.with_settings(
-        "recommend", forest=data.PAPER_FOREST | {"n_estimators": 1000}
-    )
-    cases = {
-        "5,000 to 500,000 rows, made up": (few, world),
-        "100 to 1,000 trees, NHANES": (nhanes, more_trees),
-    }
-    print_table(
-        ["Growth", "Time a plan", "Stored size"],
-        ([name, *growth(*splits, at_most)] for name, splits in cases.items()),
-    )
+    row = ["5,000 to 500,000 rows", *growth(few, world, at_most)]
+    print_table(["Growth", "Time a plan", "Stored size"], [row])
