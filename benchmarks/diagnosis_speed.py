@@ -21,7 +21,7 @@ def measure(name: str, split: data.Split, error_cost: float) -> list[str]:
     for row in np.linspace(0, len(cases) - 1, 15).astype(int):
         patient, observed = cases[row][0], {}
         unavailable = [feature for feature in names if feature not in patient]
-        error_cost *= 1 + 1e-12  # So that no step is remembered from another patient.
+        error_cost *= 1 + 1e-12  # So that no step is cached from another patient.
         while True:
             started = time.perf_counter()
             step = model.diagnose(observed, unavailable=unavailable, error_cost=error_cost)
