@@ -14,7 +14,7 @@ serve: $(VENV)/.installed $(VENV)/.kernels
 test: $(VENV)/.installed-dev $(VENV)/.kernels $(VENV)/.axe
 	$(PYTEST) -m 'not slow' $(ARGS)
 
-test-slow: $(VENV)/.installed-dev $(VENV)/.kernels
+test-slow: $(VENV)/.installed-dev $(VENV)/.kernels $(VENV)/.axe
 	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.installed-dev

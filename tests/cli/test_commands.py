@@ -42,6 +42,7 @@ def test_a_mistake_gets_a_message_and_no_traceback(tmp_path, arguments, message)
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_an_interview_in_the_terminal(train, tmp_path):
     features = {"a": {"type": "boolean", "label": "[red]Fever"}, "b": {"unit": "mg", "price": 2}}
     table = "a,b,y\n" + "0,0,well\n0,9,well\n1,0,well\n1,9,ill\n" * 50

@@ -106,6 +106,7 @@ def test_faults_of_the_whole_job_come_before_any_work(few, tmp_path):
     assert (line["imputed"].startswith("fibre: "), line["after.fibre"]) == (True, "")
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_no_row_lost_or_doubled(crowd):
     folder, expected = crowd
     arguments = ["--out", "killed.csv", "--jobs", "2"]

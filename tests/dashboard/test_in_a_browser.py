@@ -216,6 +216,7 @@ def test_a_wide_model_full_of_markup_shows_as_text_and_prints_on_one_page(page):
 
 
 @pytest.mark.parametrize("width", [1360, 820, 360])
+@pytest.mark.slow
 def test_every_screen_fits_and_axe_finds_nothing_serious(locked, serious_violations, width):
     def check():
         assert (fits(page), serious_violations(page)) == (True, [])

@@ -65,6 +65,7 @@ def test_the_posterior_is_naive_bayes_and_skips_empty_cells(train):
     assert list(posterior.values()) == pytest.approx(joint / joint.sum())
 
 
+@pytest.mark.slow
 def test_thousands_of_findings_give_a_finite_posterior(train):
     rng = np.random.default_rng(0)
     labels = np.arange(30) % 3

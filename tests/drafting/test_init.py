@@ -84,6 +84,7 @@ def test_the_outcome_is_guessed_and_marked_for_checking(tmp_path, outcomes, expe
     assert tomllib.loads(written)["target"] == {"column": "y"} | expected
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_spec_that_trains_and_replaces_nothing(tmp_path):
     cohort(60).to_csv(tmp_path / "t.csv")
     command = ["init", "t.csv", "--target", "ILL", "--out", "specs/model.toml"]

@@ -10,6 +10,7 @@ from tests.cohort import cohort, cohort_spec, write_spec
 from tests.recommend.brute_force import BruteForce
 
 
+@pytest.mark.slow
 def test_the_judged_drop_is_that_of_scikit_learn_on_the_other_nine_tenths(tmp_path):
     spec = cohort_spec()
     spec["features"] = {

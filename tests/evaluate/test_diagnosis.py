@@ -13,6 +13,7 @@ from tests.cohort import write_spec
 from tests.diagnose.oracle import random_problem
 
 
+@pytest.mark.slow
 def test_the_figures_are_those_of_real_interviews_on_the_held_out_table(tmp_path):
     spec, table = random_problem(2, features=5, groups=True)
     spec["diagnose"]["error_cost"] = 80
@@ -47,6 +48,7 @@ def test_the_figures_are_those_of_real_interviews_on_the_held_out_table(tmp_path
     assert "<b>" not in (tmp_path / "out" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_labels_that_are_noise_score_no_better_than_chance(tmp_path):
     rng = np.random.default_rng(0)
     table = (

@@ -25,6 +25,7 @@ def codes(reply):
 
 
 @pytest.mark.parametrize("effect", [0, 0.8])
+@pytest.mark.slow
 def test_the_cross_checked_drop_is_what_an_independent_forest_sees(train, effect):
     model, before = train(SPEC, world(2100, effect, 0)), world(100, effect, 1)[LEVERS]
     plans = [model.recommend(person) for person in before.to_dict("records")]
@@ -63,6 +64,7 @@ def test_too_few_rows_put_the_whole_claim_in_doubt(train):
     assert (plan.cross_checked_drop.estimate, "drop_uncertain" in codes(plan)) == (0, True)
 
 
+@pytest.mark.slow
 def test_an_own_estimator_is_cross_checked_only_with_held_out_rows(train, tmp_path):
     table, person = world(500, 0.8, 0), dict.fromkeys(LEVERS, 0.9)
     joblib.dump(
