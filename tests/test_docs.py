@@ -90,7 +90,7 @@ def assert_shows(shown, real):
         for key in shown:
             assert_shows(shown[key], real[key])
     elif isinstance(shown, list):
-        for pair in zip(shown, real[: len(shown)], strict=True):
+        for pair in zip(shown, real, strict=True):
             assert_shows(*pair)
     else:
         # Another scikit-learn may grow a slightly different forest.
@@ -103,6 +103,7 @@ def test_the_readme_shows_real_output(cvd, heart):
         [cvd, heart], calls, blocks("README.md", "jsonc"), strict=True
     ):
         real = getattr(model, route)(**json.loads(body)).model_dump()
+        real["warnings"] = real["warnings"][:1]  # The README shows only the first.
         assert_shows(json.loads(shown.split("//")[0]), real)
 
 

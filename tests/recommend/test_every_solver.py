@@ -58,12 +58,12 @@ def random_request(seed):
 
 def test_every_plan_keeps_the_rules(either, solver):
     with_changes = 0
-    for seed in range(80):
+    for seed in range(120):
         request = random_request(seed) | solver
         plan = either.recommend(**request)
         check_plan(either, request, plan)
         with_changes += bool(plan.changes)
-    assert with_changes > 30
+    assert with_changes > 50
 
 
 def test_the_rules_hold_on_the_bundled_model(cvd, solver):
