@@ -138,6 +138,18 @@ def test_evaluate_gives_a_formulas_discrimination_and_calibration(tmp_path):
     assert max(abs(tenth["predicted"] - tenth["observed"]) for tenth in found["calibration"]) < 0.08
 
 
+def test_subgroups_of_a_formula_without_a_table_count_the_class_to_avoid(tmp_path):
+    table = followed(200)
+    table.assign(died=np.where(table.died, "dead", "well")).to_csv(tmp_path / "t.csv", index=False)
+    (tmp_path / "model.toml").write_text(
+        f'name = "f"\ntarget = {{column = "died", avoid = "dead"}}\n'
+        f'recommend.formula = "{FORMULA}"\nfeatures.x = {{min = -5, max = 5, example = 0}}'
+    )
+    run(tmp_path, "evaluate", "model.toml", "--test", "t.csv", "--by", "died", "--out", ".")
+    groups = json.loads((tmp_path / "recommend.json").read_text())["subgroups"]["died"]
+    assert {g["group"]: g["observed"]["estimate"] for g in groups} == {"dead": 1, "well": 0}
+
+
 def test_init_drafts_a_risk_that_allows_for_those_who_left(tmp_path):
     table = followed(400)
     named = table.rename(columns={"months": "followup_months"})

@@ -97,7 +97,7 @@ def evaluate_advice(
         among="everyone" if protocol.everyone else "those with the outcome",
         not_estimated=fitted.not_estimated(),
         takes_trials_as_given=bool(fitted.actions or fitted.ratios.exist),
-        subgroups=_subgroups(model.fitted, held_out, risks, groups, protocol),
+        subgroups=_subgroups(model.fitted, held_out, avoid, risks, groups, protocol),
         support=model.manifest.quality.support,
         results=[_summary(plans, weights) for plans in zip(*by_person, strict=True)],
         one_person=_one_person(by_person, protocol.solvers[0], training),
@@ -116,7 +116,7 @@ def evaluate_formula(spec: Spec, home: Path, data: Dataset, protocol: Protocol) 
     by_group = {}
     if groups := {column: subgroups.groups_of([data], column) for column in protocol.by}:
         model = train(spec.model_copy(update={"diagnose": None}), Sources(home), lambda _: None)
-        by_group = _subgroups(model.fitted, data, risks, groups, protocol)
+        by_group = _subgroups(model.fitted, data, avoid, risks, groups, protocol)
     return AdviceEvaluation(
         model=spec.name,
         subgroups=by_group,
@@ -141,6 +141,7 @@ def _known(data: Dataset, row: Floats) -> dict[str, Value]:
 def _subgroups(
     fitted: Fitted,
     data: Dataset,
+    avoid: int,
     risks: Floats,
     groups: dict[str, subgroups.Groups],
     protocol: Protocol,
@@ -149,7 +150,7 @@ def _subgroups(
 
     A risk has no threshold at which a case is missed, so a miss is an outcome that had no plan.
     """
-    happened, weights = data.labels == fitted.risk_model.avoid, data.row_weights
+    happened, weights = data.labels == avoid, data.row_weights
     settings = BudgetedSettings(impute=True, indirect=protocol.indirect)
     # With one order for all, the groups of several columns share most of their plans.
     order = np.random.default_rng(0).permutation(len(risks))
