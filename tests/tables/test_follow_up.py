@@ -176,7 +176,7 @@ def test_a_draft_with_a_doubtful_follow_up_time_does_not_train_until_it_is_settl
         ({"horizon": None}, {}, "time and horizon go together"),
         ({}, {"months": lambda t: t.months.where(t.index != 3)}, "'months' needs a number"),
         ({"weight": "w"}, {"w": -1}, "'w' needs a number of at least 0"),
-        ({}, {"died": lambda t: t.index % 3}, "needs two classes"),
+        ({}, {"died": lambda t: t.index % 3}, "target.competing: 'died' also holds"),
     ],
 )
 def test_faults_are_named(target, change, message):

@@ -36,6 +36,7 @@ class TargetSpec(Strict):
     at_least: Bound | None = None
     time: str | None = None
     horizon: Annotated[Amount, Field(gt=0)] | None = None
+    competing: list[Scalar] | None = None
     weight: str | None = None
 
     @property
@@ -54,6 +55,8 @@ class TargetSpec(Strict):
     def outcome(self) -> str:
         """The outcome to avoid, in words."""
         by_when = f" by {self.time} {tidy(self.horizon)}" if self.horizon else ""
+        if self.competing:
+            by_when += f", before {self.column} = {' or '.join(map(str, self.competing))}"
         if self.condition is None:
             return f"{self.column} = {self.avoid}{by_when}"
         return "not " * (identity(self.avoid) != 1) + self.condition + by_when
@@ -72,6 +75,16 @@ class TargetSpec(Strict):
             raise ValueError("time needs avoid, the class that is the event")
         if len(set(self.columns)) < len(self.columns):
             raise ValueError("column, time and weight must name different columns")
+        return self
+
+    @model_validator(mode="after")
+    def _competing_events_are_other_values(self) -> Self:
+        if self.competing is not None and self.time is None:
+            raise ValueError("competing needs time and horizon, since it says how follow-up ends")
+        if self.competing and self.condition:
+            raise ValueError("competing names classes, so it cannot go with at_most or at_least")
+        if identity(self.avoid) in map(identity, self.competing or []):
+            raise ValueError("competing names the other events, so it must not hold avoid")
         return self
 
 

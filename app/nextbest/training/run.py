@@ -85,7 +85,7 @@ def _without_table(spec: Spec) -> Model:
     check_moves_with(schema, spec.recommend)
     check_mappings(schema)
     classes = [f"not {avoid}", str(avoid)]
-    if identity(avoid) in (0, 1):
+    if identity(avoid) in (0, 1) and not spec.target.competing:
         is_number = str(avoid) in ("0", "1") and not spec.target.condition
         classes = ["0", "1"] if is_number else ["false", "true"]
     facts = TrainingFacts(rows=0, class_counts={}, rows_without_target=0, empty_cells={})

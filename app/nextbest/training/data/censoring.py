@@ -4,12 +4,17 @@ A Cox model gives each of them a chance of having had the event in the time that
 stays, as one without the event, and that share of its weight passes to people like them who did
 have it. Without features, the weighted rate is exactly the Kaplan-Meier estimate.
 
+A competing event, such as another cause of death, rules the event out. Whoever had one keeps their
+whole weight, and a second Cox model gives the chance that one would have come first for those who
+left. The rate is then the cumulative incidence, which without features is Aalen and Johansen's.
+
 Inverse probability weighting would drop those rows. But if a feature tells who enrolled late, the
 only late rows left are events, and a model learns that such people are sure to have one.
 """
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import minimize
@@ -19,6 +24,8 @@ from nextbest.arrays import Bools, Floats, Ints
 from nextbest.spec.schema import Schema
 
 _MOST_ROWS = 20_000
+_MOST_SPANS = 200
+_TINY = 1e-300
 _PENALTY = 10.0  # A prior with a standard deviation of about 0.3 on each standardised coefficient.
 _LARGEST_LOG_RATIO = 3.0
 _FEWEST_EVENTS = _FEWEST_FOLLOWED = 10
@@ -37,13 +44,17 @@ class FollowUp:
     design: Floats
     times: Floats
     is_event: Bools
+    is_competing: Bools
     weights: Floats
 
     def had_event(self, horizon: float) -> Bools:
         return self.is_event & (self.times <= horizon)
 
     def is_censored(self, horizon: float) -> Bools:
-        return ~self.is_event & (self.times < horizon)
+        return ~self.is_event & ~self.is_competing & (self.times < horizon)
+
+    def had_competing(self, horizon: float) -> Bools:
+        return self.is_competing & (self.times <= horizon)
 
     def fault(self, horizon: float) -> str | None:
         """Why the rows cannot give a risk at this horizon, and which horizon would do."""
@@ -64,8 +75,8 @@ class FollowUp:
         """Each row's weight, for a horizon without a `fault`."""
         if not self.is_censored(horizon).any():
             return self.weights
-        passed, had_it = self.weights * self._chances(horizon, True), self.had_event(horizon)
-        weights = self.weights - passed
+        passed, had_it = self.weights * self._chances(horizon, True)[0], self.had_event(horizon)
+        weights: Floats = self.weights - passed
         if passed.any():
             wanted = np.average(self.design, axis=0, weights=passed)
             shares = _matching_shares(self.design[had_it], self.weights[had_it], wanted)
@@ -76,7 +87,8 @@ class FollowUp:
         had_it, is_censored = self.had_event(horizon), self.is_censored(horizon)
         if had_it.sum() < _FEWEST_EVENTS:
             return f"only {had_it.sum()} had the event by then, and a risk needs {_FEWEST_EVENTS}"
-        is_followed = ~had_it & ~is_censored
+        had_neither = ~had_it & ~self.had_competing(horizon)
+        is_followed = had_neither & ~is_censored
         too_few = f"only {is_followed.sum():,} were followed that long without the event"
         if is_followed.sum() < _FEWEST_FOLLOWED:
             return too_few
@@ -84,9 +96,9 @@ class FollowUp:
             return None
         plain = self._chances(horizon, False)
         least = _LEAST_SHARE if is_followed.sum() > _HANDFUL else _LEAST_SHARE_OF_A_HANDFUL
-        if self.weights @ is_followed < least * self.weights @ (~had_it - plain):
+        if self.weights @ is_followed < least * self.weights @ (had_neither - plain.sum(axis=0)):
             return f"{too_few}, under {least:.0%} of those who stayed free of it"
-        gap = abs(np.average(self._chances(horizon, True) - plain, weights=self.weights))
+        gap = abs(np.average(self._chances(horizon, True)[0] - plain[0], weights=self.weights))
         if gap > _LARGEST_ALLOWANCE and not self._every_kind_stays(horizon):
             return (
                 "those who left before then are so unlike those who stayed that the rate is in "
@@ -95,32 +107,53 @@ class FollowUp:
         return None
 
     def _every_kind_stays(self, horizon: float) -> bool:
-        hazards, steps, _ = self._hazards(horizon, self.is_censored(horizon), True)
-        could_stay = np.exp(-hazards * steps.sum()) > _LEAST_SHARE
+        hazards, steps, _ = self._hazards(horizon, [self.is_censored(horizon)], True)
+        could_stay = np.exp(-hazards[0] * steps.sum()) > _LEAST_SHARE
         return bool(np.average(could_stay, weights=self.weights) > _NEARLY_EVERYONE)
 
     def _chances(self, horizon: float, by_features: bool) -> Floats:
-        """Each row's chance of an event after its censoring and by the horizon, or else 0."""
-        hazards, steps, at = self._hazards(horizon, self.had_event(horizon), by_features)
-        remaining = steps.sum() - steps.cumsum()[at]
-        return np.asarray(-np.expm1(-hazards * remaining.clip(0)) * self.is_censored(horizon))
+        """Each row's chance of ending by each cause after its censoring and by the horizon, or 0.
+
+        The shape is (causes, rows). The event comes first, and then any competing events, as one.
+        """
+        causes, is_censored = [self.had_event(horizon)], self.is_censored(horizon)
+        if self.had_competing(horizon).any():
+            causes.append(self.had_competing(horizon))
+        hazards, steps, at = self._hazards(horizon, causes, by_features)
+        hazards, at, totals = hazards[:, is_censored], at[is_censored], steps.cumsum(axis=1)
+        # Within a span of time, the causes share those who end by their hazards. That is exact for
+        # one cause or one distinct time, and close for the short spans of a large table.
+        spans = _MOST_SPANS if len(causes) > 1 else 1
+        edges = np.unique(np.linspace(0, steps.shape[1] - 1, spans + 1).astype(int))
+        ended = np.zeros(hazards.shape)
+        for start, end in pairwise(edges):
+            own = hazards * (totals[:, [end]] - totals[:, at.clip(start, end)])
+            total = own.sum(axis=0)
+            ended += (1 - ended.sum(axis=0)) * -np.expm1(-total) * (own / total.clip(_TINY))
+        chances = np.zeros((len(causes), len(self.times)))
+        chances[:, is_censored] = ended
+        return chances
 
     def _hazards(
-        self, horizon: float, ends: Bools, by_features: bool
+        self, horizon: float, causes: list[Bools], by_features: bool
     ) -> tuple[Floats, Floats, Ints]:
-        """For ending as the rows `ends` do: each row's hazard ratio, the baseline hazard at each
-        distinct time, and the position of each row's time among those.
+        """Each of `causes` says which rows ended by it.
+
+        Returns the hazard ratios (causes, rows), the baseline hazards (causes, distinct times),
+        and the position of each row's time among those.
         """
         times = np.minimum(self.times, horizon)
-        hazards = np.ones(len(times))
+        hazards = np.ones((len(causes), len(times)))
         if by_features:
-            hazards = np.exp(_cox_scores(self.design, times, ends, self.weights))
+            hazards = np.exp([_cox_scores(self.design, times, c, self.weights) for c in causes])
         at = np.unique(times, return_inverse=True)[1]
-        people, exposure = (
+        people, *exposures = (
             np.bincount(at, each)[::-1].cumsum()[::-1]
-            for each in (self.weights, self.weights * hazards)
+            for each in (self.weights, *(self.weights * hazards))
         )
-        steps = -np.log1p(-np.bincount(at, self.weights * ends) / people) * people / exposure
+        ends = np.array([np.bincount(at, self.weights * cause) for cause in causes])
+        total = ends.sum(axis=0)
+        steps = -np.log1p(-total / people) * (ends / total.clip(_TINY)) * people / exposures
         return hazards, steps, at
 
 

@@ -48,6 +48,8 @@ class Dataset:
     """Shape (rows,), if the spec has weights or follow-up. Only their proportions matter."""
     censored: int = 0
     """How many of the rows' follow-up ended before the horizon, without the event."""
+    target_values: list[str] | None = None
+    """With competing events, the table's own classes. `classes` is then the event or not."""
 
     @property
     def row_weights(self) -> Floats:
@@ -147,7 +149,8 @@ def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
     features = {feature.name: feature for feature in like.schema}
     reader = _reader(spec, source, features)
     _find_decimal_marks(spec, features, reader)
-    labels = read_labels(spec.target, like.classes, reader)
+    classes = like.target_values or like.classes
+    labels = read_labels(spec.target, classes, reader)
     rows, _ = _read_rows(features, reader)
     _refuse_missing_codes(spec, features, rows, reader)
     labelled = ~np.isnan(labels)
@@ -156,7 +159,7 @@ def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
     origin = reader.table, reader.cells.index.to_numpy()[labelled]
     positions = labels[labelled].astype(np.int64)
     data = replace(like, rows=rows[labelled], labels=positions, origin=origin, weights=None)
-    return _weighted(data, spec.target, reader, labelled)
+    return _weighted(replace(data, classes=classes), spec.target, reader, labelled)
 
 
 def _weighted(data: Dataset, target: TargetSpec, reader: ColumnReader, labelled: Bools) -> Dataset:
@@ -172,24 +175,60 @@ def _weighted(data: Dataset, target: TargetSpec, reader: ColumnReader, labelled:
     data = replace(data, weights=weights).subset(counts)
     if target.time is None or (horizon := target.horizon) is None:
         return data
-    if len(data.classes) != 2:
-        found = listed(data.classes)
-        raise SpecError(f"target.time: needs two classes, the event or none, not {found}")
+    is_competing = np.isin(data.labels, _competing_classes(target, data.classes, reader, labelled))
     times, event = _amounts(target.time, reader, labelled), avoided_class(target, data.classes)
     design = design_of(data.schema, data.imputed_rows())
-    follow_up = FollowUp(design, times[counts], data.labels == event, weights[counts])
+    follow_up = FollowUp(design, times[counts], data.labels == event, is_competing, weights[counts])
     if fault := follow_up.fault(horizon):
         raise TableError(
             f"{reader.name}: target.horizon is {horizon:g}, but {fault}. {quoted(target.time)} "
             f"runs from {times.min():g} to {times.max():g}; check its units"
         )
     weights = follow_up.weights_at(horizon)
+    if target.competing:
+        # The others get a new name, since the table's word for them would read as "alive".
+        name, event = data.classes[event], 1
+        data = replace(data, classes=[f"not {name}", name], target_values=data.classes)
     return replace(
         data,
         labels=np.where(follow_up.had_event(horizon), event, 1 - event),
         weights=weights,
         censored=int(follow_up.is_censored(horizon).sum()),
     ).subset(weights > 0)
+
+
+def _competing_classes(
+    target: TargetSpec, classes: list[str], reader: ColumnReader, labelled: Bools
+) -> list[int]:
+    """Their positions in `classes`. One value may be left over, and it means censoring."""
+    event, column = avoided_class(target, classes), quoted(target.column)
+    try:
+        competing = [Choices(classes).position(value) for value in target.competing or []]
+    except ValueError as error:
+        raise SpecError(f"target.competing: {error}") from None
+    rest = [name for at, name in enumerate(classes) if at not in (event, *competing)]
+    if len(rest) > 1:
+        raise SpecError(
+            f"target.competing: {column} also holds {listed(rest)}, and only one value can mean "
+            "that follow-up ended without an event. List each that rules the event out, such as "
+            "another cause of death, in competing = [...]. If several mean no event, such as alive "
+            "and lost, write one value for them in the table"
+        )
+    if not rest and not labelled.all():
+        raise TableError(
+            f"{reader.name}: with target.competing, every value of {column} is an event, and "
+            f"{(~labelled).sum():,} rows are empty there. If those had no event, give them a value "
+            "such as 0. If their outcome is unknown, remove them"
+        )
+    if target.condition and target.competing is None:
+        is_other = _meets_condition(target, reader) == 1 - event
+        if np.ptp(reader.numbers(target.column, plain_number(reader))[is_other].tolist() or 0):
+            raise SpecError(
+                f"target.competing: {column} has several values that are not the event. If none of "
+                "them rules it out, write competing = []. If one does, such as another cause of "
+                "death, list it there, and name the event in avoid, without at_most or at_least"
+            )
+    return competing
 
 
 def _amounts(name: str, reader: ColumnReader, labelled: Bools) -> Floats:

@@ -205,19 +205,20 @@ def is_follow_up(name: str, values: Floats, had_event: Floats) -> bool:
     return bool(_SURELY_FOLLOW_UP.search(words) or (is_about_time and gap > _SHORTER_BY))
 
 
-def usual_horizon(name: str, times: Floats, had_event: Floats) -> float | None:
-    """About the median follow-up of those without the event, if the rows can bear that.
+def usual_horizon(name: str, times: Floats, had_event: Floats, had_any: Floats) -> float | None:
+    """About the median follow-up of those without any event, if the rows can bear that.
 
     It is None for a name that may mean something else, so that training waits for the user's word.
     """
     if not _SURELY_FOLLOW_UP.search(_spaced(name)):
         return None
     known = ~np.isnan(times + had_event)
-    times, is_event = times[known], had_event[known] == 1
-    median = float(np.median(times[~is_event]))
+    times, is_event, is_any = times[known], had_event[known] == 1, had_any[known] == 1
+    median = float(np.median(times[~is_any]))
     step = 10 ** np.floor(np.log10(median or 1) - 1)
     horizon = float(f"{median // step * step:g}")
-    follow_up = FollowUp(np.zeros((len(times), 1)), times, is_event, np.ones(len(times)))
+    no_features, weights = np.zeros((len(times), 1)), np.ones(len(times))
+    follow_up = FollowUp(no_features, times, is_event, is_any & ~is_event, weights)
     return None if follow_up.fault(horizon) else horizon
 
 

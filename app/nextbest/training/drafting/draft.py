@@ -1,5 +1,6 @@
 """Drafting a spec from a table: its target, its features, and the columns that leak the target."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -36,6 +37,9 @@ _FEWEST_ROWS_TO_JUDGE = 20
 _BINS = 20
 _FOLDS = 5
 _FOLLOW_UP = "looks like a follow-up time, which would leak the outcome"
+_NO_EVENT = re.compile(
+    r"0|false|no|none|no event|event.free|alive|living|censor(ed)?", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,11 @@ class Draft:
             yield f"Check the horizon, which was guessed: {quoted(time)} {self.target.horizon:g}."
         elif time:
             yield f"Give target.horizon, in the units of {quoted(time)}. Training needs it."
+        if competing := self.target.competing:
+            yield (
+                "Give target.competing, the values that rule the event out, such as another cause "
+                f"of death. They may be {listed(competing)}. Training needs it."
+            )
         if self.target_remark:
             yield f"Check the target: it {self.target_remark}."
         if rare := [name for name, count in self.class_counts.items() if count == 1]:
@@ -103,7 +112,7 @@ def draft(path: Path, target_name: str, settings: TableSpec) -> Draft:
     ]
     reader.raise_any()
     target = target.model_copy(update={"avoid": _likely_bad_class(counts)})
-    follow_up, target = _follow_up(columns, target, classes, labels, reader)
+    follow_up, target = _follow_up(columns, target, counts, labels, reader)
     columns = [
         left_out(c.name, _FOLLOW_UP, c.feature) if c.name in follow_up else c for c in columns
     ]
@@ -148,26 +157,34 @@ def _target(name: str, reader: ColumnReader) -> tuple[TargetSpec, str | None]:
 def _follow_up(
     columns: list[Column],
     target: TargetSpec,
-    classes: list[str],
+    counts: dict[str, int],
     labels: Floats,
     reader: ColumnReader,
 ) -> tuple[list[str], TargetSpec]:
     """The columns that may be the follow-up time, and the target, with one if it needs it."""
-    if len(classes) != 2:
-        return [], target
-    had_event = labels if avoided_class(target, classes) else 1 - labels
+    classes, timed = list(counts), target
+    if len(classes) == 2:
+        no_event = classes[1 - avoided_class(target, classes)]
+    else:
+        no_event = max(counts, key=lambda name: (bool(_NO_EVENT.fullmatch(name)), counts[name]))
+        events = {name: count for name, count in counts.items() if name != no_event}
+        avoid = _likely_bad_class(events)
+        competing = [as_number(name) for name in events if identity(name) != identity(avoid)]
+        timed = target.model_copy(update={"avoid": avoid, "competing": competing})
+    had_event = np.where(np.isnan(labels), np.nan, labels == avoided_class(timed, classes))
+    had_any = np.where(np.isnan(labels), np.nan, labels != classes.index(no_event))
     numbers = {
         column.name: read_column(column.name, column.feature, reader)
         for column in columns
         if column.is_used and column.feature and column.feature.is_numeric
     }
-    names = [name for name, times in numbers.items() if is_follow_up(name, times, had_event)]
+    names = [name for name, times in numbers.items() if is_follow_up(name, times, had_any)]
     for name in names:
         times = numbers[name]
         # Without a horizon, someone who left early would count as having stayed well.
-        if np.nanmin(times[had_event == 0]) < np.nanmax(times[had_event == 1]):
-            horizon = usual_horizon(name, times, had_event) if len(names) == 1 else None
-            return names, target.model_copy(update={"time": name, "horizon": horizon})
+        if np.nanmin(times[had_any == 0]) < np.nanmax(times[had_any == 1]):
+            horizon = usual_horizon(name, times, had_event, had_any) if len(names) == 1 else None
+            return names, timed.model_copy(update={"time": name, "horizon": horizon})
     return names, target
 
 

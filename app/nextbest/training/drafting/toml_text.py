@@ -76,6 +76,14 @@ def _target(draft: Draft) -> list[str]:
         )
         horizon = f"horizon = {_value(tidy(target.horizon))}" if target.horizon else "# horizon = "
         lines += [f"time = {_value(target.time)}", horizon]
+    if target.competing:
+        # A wrong guess would give a plausible wrong risk, so training waits for the user's word.
+        lines += _comment(
+            "CHECK: the values that rule the event out, such as another cause of death. The one "
+            "value that is left means that follow-up ended without an event, as by being alive or "
+            "lost. If this guess is right, remove its #."
+        )
+        lines.append(f"# competing = {_value(target.competing)}")
     return lines
 
 

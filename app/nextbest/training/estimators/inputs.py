@@ -81,7 +81,7 @@ def connect(estimator: Any, data: Dataset, avoid: int) -> tuple[Trial, list[str]
         raise refusal("must be a fitted classifier, with predict_proba and classes_")
     if getattr(estimator, "n_outputs_", 1) != 1:
         raise refusal("predicts several targets at once; fit it on the spec's target alone")
-    schema, class_order = data.schema, _class_order(estimator, data.classes)
+    schema, class_order = data.schema, _class_order(estimator, data)
     names = _stated_names(estimator, schema)
     columns = _columns_by_name(names, schema) if names else _columns_in_order(estimator, data)
     rows, table = _sample(data, columns)
@@ -121,9 +121,18 @@ def connect(estimator: Any, data: Dataset, avoid: int) -> tuple[Trial, list[str]
     return trial, _remarks(trial, known, has_float32)
 
 
-def _class_order(estimator: Any, classes: list[str]) -> list[int]:
+def _class_order(estimator: Any, data: Dataset) -> list[int]:
     """For each of the target's classes, its column in the estimator's `predict_proba`."""
-    theirs = Choices(np.asarray(estimator.classes_).tolist())
+    classes, theirs = data.classes, Choices(np.asarray(estimator.classes_).tolist())
+    if data.target_values:
+        # The table has no one label for all who lack the event, so any name for them will do.
+        event = theirs.find(True if theirs.find(classes[1]) is None else classes[1])
+        if event is None or len(theirs.values) != 2:
+            raise refusal(
+                f"has the classes {listed(theirs.values)}, but target.competing needs two; fit it "
+                f"on whether {quoted(classes[1])} came by the horizon, as true or false"
+            )
+        return [1 - event, event]
     order = [position for name in classes if (position := theirs.find(name)) is not None]
     if not len(order) == len(classes) == len(theirs.values):
         raise refusal(
