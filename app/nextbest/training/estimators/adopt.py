@@ -15,7 +15,7 @@ from nextbest.fitted.estimator import BatchedEstimator
 from nextbest.fitted.risk import Caveats, RiskModel
 from nextbest.fitted.trees import TreeEnsemble
 from nextbest.training.data.dataset import Dataset
-from nextbest.training.estimators.inputs import connect
+from nextbest.training.estimators.inputs import build_input
 from nextbest.training.estimators.plausibility import (
     Gaps,
     check_direction,
@@ -26,6 +26,7 @@ from nextbest.training.estimators.plausibility import (
 )
 from nextbest.training.estimators.source_trees import NotCompilableError, refusal
 from nextbest.training.estimators.translate import translate
+from nextbest.training.estimators.trials import check_input
 
 _ROWS_SCORED = 20_000
 
@@ -38,7 +39,7 @@ def adopt(
     progress: Callable[[str], None],
 ) -> RiskModel:
     """The estimator as a risk model: flat trees if it compiles, and else a wrapper around it."""
-    trial, remarks = connect(estimator, data, avoid)
+    trial, remarks = check_input(build_input(estimator, data, avoid), data.schema)
     remarks.append(
         f"Its risks for {len(trial.rows):,} rows match its own predict_proba on the table as "
         "pandas reads it"

@@ -16,9 +16,10 @@ from nextbest.errors import SpecError, listed, quoted
 from nextbest.fitted.risk import RiskModel
 from nextbest.fitted.trees import NO_SUBSET
 from nextbest.training.data.dataset import Dataset
-from nextbest.training.estimators.inputs import Trial, holds_numbers
+from nextbest.training.estimators.inputs import holds_numbers
 from nextbest.training.estimators.preprocessing import unwrap
 from nextbest.training.estimators.source_trees import refusal
+from nextbest.training.estimators.trials import Trial
 
 _STANDARD_ERRORS = 4.0
 # The odds ratios that matter: in general, where the estimator says that it has class weights, and
