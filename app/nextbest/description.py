@@ -9,7 +9,15 @@ from nextbest.api import Value
 from nextbest.fitted.parts import Fitted
 from nextbest.spec.features import Feature
 from nextbest.spec.fhir_formulas import unit_formula
-from nextbest.spec.model_toml import Action, CostFunction, ErrorCost, Panel, Rule
+from nextbest.spec.model_toml import (
+    Action,
+    CostFunction,
+    ErrorCost,
+    LifetimeSpec,
+    Outcome,
+    Panel,
+    Rule,
+)
 from nextbest.spec.schema import Schema
 from nextbest.store.manifest import Manifest, Quality, TrainingFacts
 
@@ -38,6 +46,7 @@ class RecommendInfo(BaseModel):
     budget: float
     cost_function: CostFunction
     max_changes: int | None
+    min_benefit: float
     monotone: bool
     default: bool
     formula: str | None = Field(None, description="The risk model, if it is a formula.")
@@ -66,6 +75,8 @@ class ModelInfo(ModelSummary):
     )
     rules: dict[str, Rule]
     actions: dict[str, Action] = Field(default_factory=dict)
+    lifetime: LifetimeSpec | None = None
+    outcomes: dict[str, Outcome] = Field(default_factory=dict)
     example: dict[str, Value]
     recommend: RecommendInfo | None
     diagnose: DiagnoseInfo | None
@@ -106,6 +117,8 @@ def describe(manifest: Manifest, schema: Schema, fitted: Fitted | None) -> Model
         other_units={f.name: units for f in manifest.features if (units := _other_units(f))},
         rules=spec.rules,
         actions=spec.actions,
+        lifetime=spec.lifetime,
+        outcomes=spec.outcomes,
         example=schema.example(),
         recommend=recommend,
         diagnose=diagnose,

@@ -45,6 +45,7 @@ class _PlanKeywords(_ModelKeywords, total=False):
     actions: Mapping[str, ActionOverride | Mapping[str, Any]]
     max_changes: int | None
     target_risk: float | None
+    min_benefit: float | None
     max_alternatives: int
     time_limit: float
 

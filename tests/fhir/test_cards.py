@@ -64,7 +64,7 @@ def test_each_missing_value_has_its_reason(ascvd):
     (card,) = shown(ascvd, observation("2085-9", 40, "mg/dL", "2019-01-01"), without=["72166-2"])
     assert card.summary.endswith("no estimate. Missing: HDL cholesterol; Smokes")
     assert "of 2019-01-01, is older than 5 years.\n- Smokes: not found in the" in card.detail
-    assert "If repeated readings confirm" in card.detail
+    assert "Confirm this blood pressure" in card.detail
 
 
 def test_what_no_record_can_supply_is_told_apart(cvd):
@@ -89,7 +89,9 @@ def test_a_red_flag_says_what_was_measured_and_when(ascvd):
 
 def test_a_gain_too_small_to_show_is_no_card(ascvd):
     woman = PATIENT | {"gender": "female", "birthDate": "1995-01-01"}
-    assert shown(ascvd, woman, pressure(131), smoking("266919005")) == []
+    well = woman, pressure(130.2), smoking("266919005")
+    assert shown(ascvd, *well, woman | {"gender": "male"}) == []
+    assert "(Pregnant)" in shown(ascvd, *well)[0].detail  # She takes a blood-pressure drug.
 
 
 def test_an_open_chart_alone_gives_no_diagnosis(heart):

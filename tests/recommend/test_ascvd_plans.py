@@ -11,11 +11,17 @@ WELL |= {"systolic_bp": 125, "bmi": 27}
 WELL |= dict.fromkeys(["diabetes", "smoker", "bp_treated", "statin_treated", "known_cvd"], False)
 VALID = {"age": (30, 79), "total_cholesterol": (130, 320), "hdl": (20, 100)}
 VALID |= {"systolic_bp": (90, 200), "egfr": (15, 140)}
+DRUGS = {"statin_moderate", "statin_high", "statin_high_and_ezetimibe", "ezetimibe"}
+DRUGS |= {"statin_raise", "statin_raise_and_ezetimibe", "bp_one_drug", "bp_two_drugs"}
 HABITS = {"diet", "less_salt", "exercise", "lose_weight"}
 
 
 def taken(plan):
     return {action.action for action in plan.actions}
+
+
+def reasons(plan):
+    return {each.action: each.reason for each in plan.not_taken}
 
 
 def anyone(rng):
@@ -39,12 +45,15 @@ def test_every_plan_is_proved_and_keeps_to_the_evidence(ascvd):
     for person in (anyone(rng) for _ in range(400)):
         plan = ascvd.recommend(person)
         after, rules = plan.instance_after, {w.rule: w.severity for w in plan.warnings}
-        assert (plan.optimal, "stop_smoking" in taken(plan)) == (True, person["smoker"])
+        is_told = person["smoker"] and person["systolic_bp"] < 200
+        assert (plan.optimal, "stop_smoking" in taken(plan)) == (True, is_told)
+        assert "indicated_not_taken" not in {w.code for w in plan.warnings}
+        assert len(plan.actions) + len(plan.not_taken) == len(ascvd.fitted.actions)
         assert after["ldl"] >= min(person["ldl"], 55)
         assert after["systolic_bp"] >= min(person["systolic_bp"], 130)
         fall = {name: person[name] - after[name] for name in ("ldl", "systolic_bp", "smoker")}
         assert person["total_cholesterol"] - after["total_cholesterol"] == pytest.approx(
-            fall["ldl"]
+            fall["ldl"], abs=1e-9
         )
         ratio = 0.78 ** (fall["ldl"] / 38.67) * 0.91 ** (fall["systolic_bp"] / 5)
         ratio *= 0.61 ** fall["smoker"]
@@ -53,6 +62,8 @@ def test_every_plan_is_proved_and_keeps_to_the_evidence(ascvd):
         assert plan.applies == (in_range and not person["known_cvd"])
         if plan.applies:
             assert plan.risk_after == pytest.approx(1 - (1 - plan.risk_before) ** ratio)
+        else:
+            assert (plan.years_gained, plan.outcomes, plan.number_needed_to_treat) == (None,) * 3
         assert (rules.get("severe_hypertension") == "critical") == (person["systolic_bp"] >= 180)
         assert ("known_disease" in rules) == person["known_cvd"]
         assert ("age_out_of_range" in rules) == (not 30 <= person["age"] <= 79)
@@ -65,23 +76,87 @@ def test_a_well_35_year_old_is_offered_no_drug_at_any_budget(ascvd, pressure):
         assert taken(plan) <= HABITS
 
 
-def test_a_drug_for_a_woman_under_55_comes_with_a_word_on_pregnancy(ascvd):
-    woman = WELL | {"sex": "female", "age": 54.9}
-    assert "possible_pregnancy" not in {w.rule for w in ascvd.recommend(woman).warnings}
-    # These have the highest risk that falls short of each of the rule's conditions.
-    nearly = {"systolic_bp": 139.9, "ldl": 159.9, "hdl": 40, "total_cholesterol": 229.9, "egfr": 60}
-    nearly |= {"bp_treated": True}
-    younger = nearly | {"age": 39.9, "hdl": 25, "total_cholesterol": 324.9}
-    corners = [woman | c | low for c in (nearly, younger) for low in ({}, {"systolic_bp": 50})]
-    rng = np.random.default_rng(0)
-    others = [anyone(rng) | {"sex": "female", "age": rng.uniform(18, 55)} for _ in range(60)]
-    offered = 0
-    for person in [*corners, *others]:
-        plan = ascvd.recommend(person, budget=99)
-        if taken(plan) - HABITS - {"stop_smoking"}:
+def test_no_drug_is_started_in_a_woman_who_is_or_may_be_pregnant(ascvd):
+    rng, offered = np.random.default_rng(0), 0
+    for _ in range(60):
+        woman = anyone(rng) | {"sex": "female", "age": rng.uniform(18, 50)}
+        unknown, yes, no = (
+            ascvd.recommend(woman | {"pregnant": each}) for each in (None, True, False)
+        )
+        assert not (taken(unknown) | taken(yes)) & (DRUGS | {"lose_weight"})
+        if drugs := taken(no) & DRUGS:
             offered += 1
-            assert "possible_pregnancy" in {w.rule for w in plan.warnings}
-    assert offered > 30
+            assert any(w.code == "notice" and "pregnan" in w.message for w in no.warnings)
+            assert drugs <= {w.action for w in unknown.warnings if w.features == ["pregnant"]}
+            assert unknown.ask_next[0].feature == "pregnant"
+    assert offered > 20
+
+
+def test_in_pregnancy_a_statin_is_stopped(ascvd):
+    woman = WELL | {"sex": "female", "pregnant": True, "statin_treated": True}
+    plan = ascvd.recommend(woman, budget=0)
+    assert (taken(plan), plan.applies) == ({"stop_statin"}, False)
+    assert plan.instance_after["statin_treated"] is False
+
+
+@pytest.mark.parametrize(
+    ("values", "step"),
+    [
+        ({"egfr": 48}, "statin_moderate"),
+        ({"diabetes": True, "ldl": 66}, "statin_moderate"),
+        ({"diabetes": True, "ldl": 50}, "statin_moderate"),
+        ({"known_cvd": True, "ldl": 68}, "statin_high"),
+        ({"known_cvd": True, "ldl": 68, "age": 82}, "statin_moderate"),
+        ({"known_cvd": True, "ldl": 65, "statin_treated": True}, "statin_raise"),
+        ({"known_cvd": True, "statin_treated": True, "statin_high_dose": True}, "ezetimibe"),
+        ({"known_cvd": True, "statin_intolerant": True}, "ezetimibe"),
+        ({"bmi": 33}, "lose_weight"),
+        ({"palliative": True, "statin_treated": True, "smoker": True}, "stop_statin"),
+    ],
+)
+def test_what_guidelines_advise_whatever_the_score(ascvd, values, step):
+    assert taken(ascvd.recommend(WELL | {"age": 52} | values)) == {step}
+
+
+def test_refusing_one_statin_brings_another_and_the_tag_refuses_all(ascvd):
+    person = WELL | {"known_cvd": True, "ldl": 50}
+    one, every = (
+        ascvd.recommend(person, actions={name: {"locked": True}})
+        for name in ("statin_high", "statin")
+    )
+    assert (taken(one), taken(every)) == ({"statin_moderate"}, set())
+    assert reasons(every)["statin_moderate"] == "refused"
+
+
+def test_a_second_pressure_drug_waits_until_frailty_is_known(ascvd):
+    old = WELL | {"age": 78, "bp_treated": True, "systolic_bp": 158}
+    unknown, frail, fit = (ascvd.recommend(old | {"frail": each}) for each in (None, True, False))
+    assert [reasons(plan).get("bp_one_drug") for plan in (unknown, frail, fit)] == [
+        "unknown_value",
+        "rule",
+        None,
+    ]
+    assert [value.feature for value in unknown.ask_next] == ["frail"]
+
+
+def test_the_very_old_and_those_with_kidney_failure_are_spared(ascvd):
+    thin = WELL | {"age": 88, "sex": "female", "bmi": 17, "systolic_bp": 158, "frail": False}
+    assert taken(ascvd.recommend(thin)) == {"bp_one_drug"}
+    assert ascvd.recommend(thin | {"bmi": 24}).instance_after["systolic_bp"] >= 140
+    assert reasons(ascvd.recommend(WELL | {"bmi": 36, "egfr": 7}))["lose_weight"] == "rule"
+
+
+def test_a_crisis_gets_its_message_and_no_plan(ascvd):
+    plan = ascvd.recommend(WELL | {"systolic_bp": 224, "smoker": True, "hdl": None}, impute=True)
+    assert (plan.actions, plan.ask_next, plan.warnings[0].severity) == ([], [], "critical")
+
+
+# Doll and others, BMJ 2004;328:1519.
+@pytest.mark.parametrize(("age", "years"), [(40, 9), (50, 6), (60, 3)])
+def test_quitting_gains_about_as_many_years_as_was_observed(ascvd, age, years):
+    quits = {"actions": {"stop_smoking": {"required": True}}, "max_changes": 0}
+    plan = ascvd.recommend(WELL | {"age": age, "smoker": True}, **quits)
+    assert plan.years_gained.estimate == pytest.approx(years, abs=2.5)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +188,7 @@ def test_someone_outside_the_equation_gets_steps_and_no_figure(ascvd, values, ga
 
 
 def test_without_a_risk_only_what_is_due_anyway_is_advised(ascvd):
-    person = WELL | {"age": 70, "systolic_bp": 205}
+    person = WELL | {"age": 70, "hdl": 105, "ldl": 90}
     assert not any("statin" in name for name in taken(ascvd.recommend(person, budget=99)))
     assert "statin_high" in taken(ascvd.recommend(person | {"known_cvd": True}, budget=99))
 

@@ -108,7 +108,9 @@ def test_a_plan_with_actions_and_ratios_is_one_that_the_spec_allows(with_actions
 def test_an_action_that_cannot_be_taken_changes_nothing(with_actions, solver, gaps):
     for person in clinic.people(4, 3).drop(columns=list(gaps)).to_dict("records"):
         without, with_it = (
-            model.recommend(person, impute=True, **solver).model_dump(exclude={"model_version"})
+            model.recommend(person, impute=True, **solver).model_dump(
+                exclude={"model_version", "not_taken"}
+            )
             for model in with_actions
         )
         assert with_it == without

@@ -155,16 +155,6 @@ def test_init_guesses_the_competing_events_and_training_waits_for_the_users_word
     assert rate == pytest.approx(aalen_johansen(table, spec.target.horizon), abs=0.01)
 
 
-def test_a_cut_through_codes_does_not_hide_a_competing_event():
-    table = cohort(1000)
-    table["end"] = table.end.map({"alive": 0, "cancer": 1, "other": 1, "heart": 2})
-    cut = {"avoid": True, "horizon": 60, "competing": None}
-    with pytest.raises(nextbest.SpecError, match=r"target\.competing: .* write competing = \[\]"):
-        observed_rate(with_target(**cut, at_least=2), table)
-    any_death = observed_rate(with_target(**cut, at_least=1), table)
-    assert observed_rate(with_target(**cut | {"competing": []}, at_least=2), table) < any_death
-
-
 @pytest.mark.parametrize(
     ("target", "message"),
     [

@@ -83,7 +83,7 @@ def advise_cohort(
     if out.exists() and (not out.is_file() or out.samefile(cohort.path)):
         raise NextbestError(f"{out} is not a file, or is the table of people itself; name another")
     job = Job(model, settings, People.survey(table, schema, bool(settings.impute)), format_)
-    sent = [feature.name for feature in schema if feature.role != "derived"]
+    sent = [feature.name for feature in schema if not feature.is_optional]
     if absent := [name for name in sent if name not in job.people.features]:
         say(f"The table has no column {listed(absent)}, so that is imputed for everyone")
 

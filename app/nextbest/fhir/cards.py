@@ -80,7 +80,7 @@ class _Writer:
         if (risks := wording.risks(plan)) is None:
             text = ["No risk is given, because this model does not apply to this patient."]
             if steps:
-                text += ["These steps are due whatever the risk.", listed]
+                text += ["These steps are advised whatever the risk.", listed]
             return self.card("does not apply", text, warnings, labels, checks=checks)
         today, after = map(wording.percent, risks)
         if today == after and is_well and not warnings:  # The gain is too small to be shown.
@@ -89,6 +89,7 @@ class _Writer:
         if not steps:
             return self.card(f"{today}, with no change to advise", text, warnings, short=today)
         text.append(f"**{after}** with the plan below. {wording.benefit(plan)}")
+        text += filter(None, [plain(wording.outlook(plan))])
         text.append(listed)
         summary = f"{today} today, {after} with a plan"
         return self.card(summary, text, warnings, labels, short=today, checks=checks)
@@ -264,10 +265,12 @@ def _measured_before_treatment(plan: Plan, extractor: Extractor, found: Extracti
     actions, schema, checks = extractor.info.actions, extractor.schema, []
     planned = {name for action in plan.actions for name in actions[action.action].moved}
     for drug in (f.name for f in schema if f.fhir and f.fhir.medication):
-        if not found.instance[drug] or (order := found.sources[drug]).note:
+        if not found.instance.get(drug) or (order := found.sources[drug]).note:
             continue
         moved = planned & {name for a in actions.values() if drug in a.set for name in a.moved}
-        sources = {f.label: found.sources[f.name] for f in schema if f.name in moved}
+        sources = {
+            f.label: found.sources[f.name] for f in schema if f.name in moved & found.sources.keys()
+        }
         if old := [k for k, s in sources.items() if s.unit and s.date[:10] <= order.date[:10]]:
             checks.append(
                 f"{', '.join(old)}: not measured since {order.value} was ordered on "

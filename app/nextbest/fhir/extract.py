@@ -36,7 +36,7 @@ class Extractor:
     @property
     def covers_most_findings(self) -> bool:
         """If not, a diagnosis from the record alone would mostly repeat the training prevalence."""
-        return 2 * len(self._readers) >= sum(feature.role != "derived" for feature in self.schema)
+        return 2 * len(self._readers) >= sum(not feature.is_optional for feature in self.schema)
 
     def extract(self, record: Record) -> Extraction:
         found: dict[str, Reading] = {}
@@ -64,7 +64,7 @@ class Extractor:
             as_of=record.as_of,
             instance={name: found[name].value for name in names if name in found},
             sources={name: found[name].source for name in names if name in found},
-            missing=[name for name in names if name not in found],
+            missing=[f.name for f in self.schema if not (f.name in found or f.is_optional)],
             warnings=warnings + self._about_the_unknown(history),
             disputed=disputed,
         )

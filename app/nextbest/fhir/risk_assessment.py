@@ -35,8 +35,8 @@ def risk_assessment(model: Model, extractor: Extractor, record: Record) -> Json:
         if steps := wording.steps(plan, extractor.schema):
             assessment["mitigation"] = f"{'; '.join(label for label, _ in steps)}."
         if steps and risks:
-            after = wording.percent(risks[1])
-            assessment["mitigation"] += f" The risk would be {after}. {wording.benefit(plan)}"
+            after = f" The risk would be {wording.percent(risks[1])}. {wording.benefit(plan)}"
+            assessment["mitigation"] += f"{after} {wording.outlook(plan)}".rstrip()
     else:
         step = model.diagnose(found.instance)
         warnings, chances = step.warnings, step.posterior

@@ -10,6 +10,7 @@ from nextbest.spec.schema import Schema
 
 # The text of a plan says these itself.
 _NOT_SHOWN = {"no_gain", "nothing_can_change"}
+_NOTICEABLE = 0.005
 _MARKUP = re.compile(r"[\\`*_\[\]|~$]|^[#+=-]")
 _ADDRESS = re.compile(r":(?=//)|\bwww(?=\.)|@", re.IGNORECASE)
 
@@ -70,6 +71,17 @@ def benefit(plan: Plan) -> str:
         return f"That is less than 0.1 points lower, from {basis}."
     span = f"{min(low, drop):z.1f} to {max(high, drop):.1f}"
     return f"That is {drop:.1f} points lower (80% range {span}), from {basis}."
+
+
+def outlook(plan: Plan) -> str:
+    """The years that a plan gains, and the harms that it makes noticeably likelier."""
+    sentences = []
+    if plan.years_gained and (years := plan.years_gained.estimate) >= 0.05:
+        sentences.append(f"Kept up for life, it adds about {years:.1f} years free of this outcome.")
+    harms = (o for o in plan.outcomes or () if o.after - o.before >= _NOTICEABLE)
+    if listed := "; ".join(f"{o.label}, {percent(o.before)} to {percent(o.after)}" for o in harms):
+        sentences.append(f"These become likelier: {listed}.")
+    return " ".join(sentences)
 
 
 def shown(warnings: list[Notice]) -> list[Notice]:

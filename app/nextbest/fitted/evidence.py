@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,8 @@ from nextbest.spec.schema import Schema
 
 TAIL = 0.1
 """The share of the draws beyond each end of an 80% interval."""
+DEVIATE = NormalDist().inv_cdf(1 - TAIL)
+"""How many standard errors lie between an estimate and either end."""
 _SHAPE_ERROR = 0.1
 """How far one person's true drop strays from the smooth model's, as a share of it, because the
 truth has shapes that the model lacks. It was chosen on made-up cohorts."""

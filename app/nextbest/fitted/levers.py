@@ -1,7 +1,7 @@
 """Levers: all that a plan can move, with the costs, limits and steps that the spec gives them.
 
 The direct features come first, and then the actions, each of which goes from 0 to 1. They are a
-structured array, so that compiled code can read them.
+structured array, so that compiled code can read them. An action gets its cost with each person.
 """
 
 from decimal import Decimal
@@ -57,7 +57,6 @@ class LeverSet:
                 lever, feature, (feature.scale or 1) / 4 if spreads is None else spreads[column]
             )
         levers["column"][first:] = -1
-        levers["cost_up"][first:] = [action.cost for action in actions.specs]
         for field in ("high", "scale", "spread", "step_units", "step_divisor"):
             levers[field][first:] = 1
         self.records, self.levels = frozen(levers), frozen(np.array(levels, np.float64))

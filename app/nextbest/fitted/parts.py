@@ -15,6 +15,7 @@ from nextbest.fitted.evidence import DataEvidence
 from nextbest.fitted.formula import FormulaRisk
 from nextbest.fitted.joint import JointKernelRegression
 from nextbest.fitted.levers import LeverSet
+from nextbest.fitted.lifetime import Lifetime
 from nextbest.fitted.outliers import OutlierDetector
 from nextbest.fitted.ratios import HazardRatios
 from nextbest.fitted.risk import RiskModel
@@ -89,7 +90,7 @@ class Fitted:
 
     def __post_init__(self) -> None:
         """A fault in a rule or an action must show now, and not at the first request."""
-        _ = self.rules, self.levers, self.ratios
+        _ = self.rules, self.levers, self.ratios, self.lifetime
 
     @cached_property
     def settings(self) -> RecommendSpec:
@@ -106,7 +107,14 @@ class Fitted:
 
     @cached_property
     def ratios(self) -> HazardRatios:
-        return HazardRatios(self.schema, self.actions)
+        return HazardRatios(self.schema, self.actions, list(self.spec.outcomes))
+
+    @cached_property
+    def lifetime(self) -> Lifetime | None:
+        spec, models = self.spec, (self.risk_model, self.imputer)
+        if spec.lifetime is None:
+            return None
+        return Lifetime(spec.lifetime, spec.outcomes, self.schema, self.actions, *models)
 
     @cached_property
     def levers(self) -> LeverSet:

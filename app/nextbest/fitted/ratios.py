@@ -1,16 +1,21 @@
 """Hazard ratios from trials, which take the place of the risk model's own slopes."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+import copy
+import math
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from nextbest.api import Faults
 from nextbest.arrays import Bools, Floats, Ints, frozen
-from nextbest.compiled import compiled
+from nextbest.compiled import compiled, lean
+from nextbest.errors import SpecError
 from nextbest.spec.actions import ActionSet
 from nextbest.spec.derived import Derivation
-from nextbest.spec.features import HazardRatio
-from nextbest.spec.schema import Schema
+from nextbest.spec.features import HazardRatio, keyed_ratios
+from nextbest.spec.formula_parser import parse
+from nextbest.spec.formulas import Formula
+from nextbest.spec.schema import Instance, Schema
 
 _LARGEST_LOG_RATIO = 50
 
@@ -26,17 +31,61 @@ class SplitEffect(NamedTuple):
     """(plans,): its standard error, taking the trials to be independent."""
 
 
+class _Personal(NamedTuple):
+    """A ratio whose value is a formula."""
+
+    key: str
+    owner: str
+    place: tuple[int, int]
+    per: float
+    value: Formula
+
+
 class HazardRatios:
-    def __init__(self, schema: Schema, actions: ActionSet) -> None:
+    def __init__(self, schema: Schema, actions: ActionSet, outcomes: list[str]) -> None:
         features = {c: f for c, f in enumerate(schema) if f.hazard_ratio}
         self._columns = frozen(np.array(list(features), np.int64))
         self._held = np.array(schema.counted_by_ratios, np.int64)
-        self._of_features = _logs_and_errors(f.hazard_ratio for f in features.values())
-        self._of_actions = _logs_and_errors(action.hazard_ratio for action in actions.specs)
-        self._limits = frozen(np.reshape([f.advice_limits for f in features.values()], (-1, 2)))
+        self.limits = frozen(np.array([feature.advice_limits for feature in schema]))
         self.exist = bool(features) or any(action.hazard_ratio for action in actions.specs)
         self.follow_changes = any(feature.role != "fixed" for feature in features.values())
         """Whether they may count in a plan that takes no action."""
+
+        keys = ["hazard_ratio", *(f"hazard_ratios.{name}" for name in outcomes)]
+        table = np.zeros((len(keys), len(schema) + len(actions), 3))
+        self._personal, by_name = list[_Personal](), {f.name: f for f in schema}
+        owners = by_name | dict(zip(actions.names, actions.specs, strict=True))
+        for at, (name, owner) in enumerate(owners.items()):
+            for key, ratio in keyed_ratios(owner).items():
+                place, per = (keys.index(key), at), ratio.per or 1.0
+                table[place] = _log(ratio) / per, ratio.error / per, ratio.years_to_full or 0
+                if isinstance(ratio.value, str):
+                    key = f"{'features' if name in by_name else 'actions'}.{name}.{key}.value"
+                    value = parse(ratio.value, key, by_name, is_condition=False)
+                    if value.bounds(*schema.bounds)[1] <= 0:
+                        raise SpecError(f"{key}: must be above 0")
+                    self._personal.append(_Personal(key, name, place, per, value))
+        self.table = frozen(table)
+        """(the main outcome and then the others, features and then actions, 3): the log ratio for a
+        change of one unit, its standard error, and the years until it is full."""
+
+    def for_person(self, person: Instance, closed: set[str], faults: Faults) -> Self:
+        """The same with its formulas worked out, but for those of the `closed` actions."""
+        if not self._personal:
+            return self
+        own, table = copy.copy(self), self.table.copy()
+        for ratio in self._personal:
+            if 0 < (value := ratio.value(person.row[None])[0]) < math.inf:
+                table[*ratio.place, 0] = math.log(value) / ratio.per
+            elif ratio.owner not in closed:
+                faults.add("instance", detail=f"gives {ratio.key} no value above 0")
+        own.table = frozen(table)
+        return own
+
+    def needs(self, person: Instance) -> list[tuple[str, list[int]]]:
+        """The features and actions whose ratios read imputed values, with the columns of those."""
+        read = ((r.owner, person.imputed_sources(r.value.columns)) for r in self._personal)
+        return [(owner, columns) for owner, columns in read if columns]
 
     def split(
         self, rows: Floats, taken: Bools, today: Floats, derivation: Derivation
@@ -53,38 +102,36 @@ class HazardRatios:
             seen[:, self._held] = today[self._held]
             for column in (column for column in formulas if column not in self._held):
                 seen[:, column] = formulas[column](seen)
-        ratios = self._columns, self._limits, self._of_features, self._of_actions
+        ratios = self._columns, self.limits, self.table[0]
         return SplitEffect(seen, *_totals(frozen(counted), frozen(taken), frozen(today), *ratios))
 
 
-def _logs_and_errors(ratios: Iterable[HazardRatio | None]) -> Floats:
-    return frozen(np.reshape([r.log_and_error if r else (0.0, 0.0) for r in ratios], (-1, 2)))
+def _log(ratio: HazardRatio) -> float:
+    return 0.0 if isinstance(ratio.value, str) else math.log(ratio.value)
+
+
+@lean
+def credited_change(before: float, after: float, limits: Floats) -> float:
+    """A feature may follow others past its limits on advice, but gets no credit there."""
+    return float(min(max(after, min(limits[0], before)), max(limits[1], before)) - before)
 
 
 @compiled
 def _totals(
-    rows: Floats,
-    taken: Bools,
-    today: Floats,
-    columns: Ints,
-    limits: Floats,
-    of_features: Floats,
-    of_actions: Floats,
+    rows: Floats, taken: Bools, today: Floats, columns: Ints, limits: Floats, ratios: Floats
 ) -> tuple[Floats, Floats]:
     """Each plan's log ratio, and its standard error."""
     logs, errors = np.empty(len(rows)), np.empty(len(rows))
     for plan in range(len(rows)):
         total = variance = 0.0
-        for j, column in enumerate(columns):
-            # A feature may follow others past its limits on advice, but gets no credit there.
-            before, after = today[column], rows[plan, column]
-            change = min(max(after, min(limits[j, 0], before)), max(limits[j, 1], before)) - before
-            total += change * of_features[j, 0]
-            variance += (change * of_features[j, 1]) ** 2
+        for column in columns:
+            change = credited_change(today[column], rows[plan, column], limits[column])
+            total += change * ratios[column, 0]
+            variance += (change * ratios[column, 1]) ** 2
         for action in range(taken.shape[1]):
             if taken[plan, action]:
-                total += of_actions[action, 0]
-                variance += of_actions[action, 1] ** 2
+                total += ratios[len(today) + action, 0]
+                variance += ratios[len(today) + action, 1] ** 2
         logs[plan] = min(max(total, -_LARGEST_LOG_RATIO), _LARGEST_LOG_RATIO)
         errors[plan] = np.sqrt(variance)
     return logs, errors

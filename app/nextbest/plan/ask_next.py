@@ -19,7 +19,7 @@ from nextbest.fitted.ratios import under_hazard_ratio
 from nextbest.person import Person
 from nextbest.plan.choices import Choices
 from nextbest.plan.problem import NEGLIGIBLE, Problem
-from nextbest.plan.replies import ValueToAsk
+from nextbest.plan.replies import Plan, ValueToAsk
 from nextbest.plan.search.grid import make_grid
 from nextbest.plan.states import States
 
@@ -59,35 +59,107 @@ class _Worth(NamedTuple):
 
 
 def values_to_ask(
-    fitted: Fitted, person: Person, choices: Choices, problems: list[Problem], budgets: list[float]
+    fitted: Fitted, person: Person, choices: Choices, problems: list[Problem], plans: list[Plan]
 ) -> list[list[ValueToAsk]]:
-    """A list for each of the rising `budgets`. What decides whether there is a figure comes first.
+    """A list for each of `plans`, whose budgets rise. Scope and safety come before any gain.
 
     `problems` are for the last budget: the likeliest person's, and then those of whole draws.
     """
-    schema, unavailable = fitted.schema, choices.settings.request.unavailable
-    questions = _Questions(fitted, person, choices, problems) if len(problems) > 1 else None
+    if person.verdict.instead_of_a_plan:
+        return [[] for _ in plans]
+    instance, unavailable = person.instance, choices.settings.request.unavailable
+    prices = _Prices(fitted, person)
+    questions = _Questions(fitted, person, choices, problems, prices) if problems else None
     lists = []
-    for budget in budgets:
-        ranked = questions.ranked(budget) if questions else {}
-        reasons = dict.fromkeys(person.decide_scope, "It decides whether this model applies.")
-        if not ranked.keys() & person.needed or len(person.needed) < len(person.instance.imputed):
-            reasons |= dict.fromkeys(person.needed, "Without it, no risk can be given.")
-        reasons |= {column: reason for column, reason in ranked.items() if column not in reasons}
+    for plan in plans:
+        ranked, held = (
+            questions.ranked(plan.budget) if questions else {},
+            _holding_back(fitted, plan),
+        )
+        scope = dict.fromkeys(person.decide_scope, "It decides whether this model applies.")
+        if not ranked.keys() & person.needed or len(person.needed) < len(instance.imputed):
+            scope |= dict.fromkeys(person.needed, "Without it, no risk can be given.")
+        tiers = [
+            scope,
+            dict.fromkeys(person.verdict.may_be_urgent, "It could show a need for urgent care."),
+            {c: reason for c, (reason, needs) in held.items() if needs.issubset(instance.assumed)},
+            ranked,
+            _deciding_what_is_due(choices, plan),
+            {c: "It could change the advice." for c in instance.assumed if c in instance.imputed},
+        ]
+        reasons: dict[int, str] = {}
+        for tier in tiers:
+            # Within a tier, what is worth most for its price goes first.
+            for column in (c for c in (*ranked, *tier) if c in tier):
+                reasons.setdefault(column, tier[column])
         lists.append(
             [
-                ValueToAsk(feature=f.name, label=f.label, price=f.price, reason=reason)
-                for column, reason in reasons.items()
-                if (f := schema[column]).name not in unavailable
+                ValueToAsk(feature=f.name, label=f.label, price=prices.of([c]), reason=reason)
+                for c, reason in reasons.items()
+                if (f := fitted.schema[c]).name not in unavailable
             ]
         )
     return lists
 
 
+def _holding_back(fitted: Fitted, plan: Plan) -> dict[int, tuple[str, set[int]]]:
+    """By column, the reason to ask for it and all that is needed, if the plan says it waits."""
+    found: dict[int, tuple[str, set[int]]] = {}
+    waiting = (w for w in plan.warnings if w.code == "imputed_not_advised" and w.action)
+    for warning in sorted(waiting, key=lambda warning: len(warning.features or ())):
+        needs = {fitted.schema.columns[name] for name in warning.features or ()}
+        label = fitted.levers.labels[fitted.levers.indices[str(warning.action)]]
+        for column in sorted(needs):
+            found.setdefault(column, (f'It decides whether "{label}" can be advised.', needs))
+    return found
+
+
+def _deciding_what_is_due(choices: Choices, plan: Plan) -> dict[int, str]:
+    """The values on which an indicated action waits. It is due whatever it gains."""
+    lever_set, offer, found = choices.lever_set, choices.offer, dict[int, str]()
+    left = {each.action for each in plan.not_taken}
+    for action, is_indicated in enumerate(offer.is_indicated):
+        index, doubts = lever_set.first_action + action, offer.may_be_indicated.get(action, [])
+        why = choices.closed.get(index)
+        if lever_set.names[index] in left and (is_indicated or doubts) and (not why or why.needs):
+            for column in sorted({*doubts, *(why.needs if why else ())}):
+                found.setdefault(column, f'It decides whether "{lever_set.labels[index]}" is due.')
+    return found
+
+
+class _Prices:
+    """What it costs to learn some values, where tests come in panels or share a draw."""
+
+    def __init__(self, fitted: Fitted, person: Person) -> None:
+        self._schema, gaps = fitted.schema, {*person.instance.imputed, *person.instance.assumed}
+        panels = fitted.spec.diagnose.panels.values() if fitted.spec.diagnose else ()
+        self._panels = {name: panel for panel in panels for name in panel.features}
+        self._groups = {f.group for c, f in enumerate(fitted.schema) if f.group and c not in gaps}
+
+    def of(self, columns: Collection[int]) -> float:
+        total, groups, panels = 0.0, set(self._groups), []
+        for feature in (self._schema[column] for column in sorted(columns)):
+            if panel := self._panels.get(feature.name):
+                total += panel.price * (panel not in panels)
+                panels.append(panel)
+            elif feature.group in groups:
+                total += feature.price_in_group or 0.0
+            else:
+                total += feature.price
+                groups |= {feature.group} if feature.group else set()
+        return total
+
+
 class _Questions:
     def __init__(
-        self, fitted: Fitted, person: Person, choices: Choices, problems: list[Problem]
+        self,
+        fitted: Fitted,
+        person: Person,
+        choices: Choices,
+        problems: list[Problem],
+        prices: _Prices,
     ) -> None:
+        self._prices = prices
         self._schema, self._levers, self._person = fitted.schema, fitted.levers, person
         self._closed, (likeliest, *drawn) = choices.closed, problems
         unavailable = {self._schema.columns[name] for name in choices.settings.request.unavailable}
@@ -113,7 +185,9 @@ class _Questions:
         closed, group = self._closed, self._levers.groups
         means = {i: c.mean(axis=0, keepdims=True) for i, c in curves.items() if i not in closed}
         held = {
-            i: w.needs for i, w in closed.items() if w.needs and i in curves and curves[i].any()
+            i: w.needs
+            for i, w in closed.items()
+            if w.reason == "unknown_value" and i in curves and curves[i].any()
         }
 
         @cache
@@ -200,12 +274,16 @@ class _Questions:
         likeliest, informed = np.tile(moves.gain[moves.world == 0], worlds), best(moves.gain)
         blind = (best(likeliest + _NUDGE * moves.gain) - informed[0]) / _NUDGE
         gains = (informed - blind)[1:].reshape(-1, 2).mean(axis=1).round(8)
+        open_levers = np.unique(moves.lever[moves.cost <= budget]).tolist()
+        what = "Which change helps most"
+        if len(open_levers) == 1:
+            what = f'The best advice on "{self._levers.labels[open_levers[0]]}"'
         for column, gain in zip(self._compared, gains.tolist(), strict=True):
-            reason = f"Which change helps most depends on it. {_expected(gain)}"
+            reason = f"{what} depends on it. {_expected(gain)}"
             yield column, _Worth(gain / self._price([column]), gain, reason)
 
     def _price(self, columns: Collection[int]) -> float:
-        return sum(self._schema[column].price for column in columns) + 1e-9
+        return self._prices.of(columns) + 1e-9
 
     def _empty(self) -> Floats:
         """(worlds, changes allowed, units): the most gain within each limit, with no lever yet."""
@@ -257,7 +335,7 @@ def _single_moves(problem: Problem, world: int) -> tuple[_Moves, States]:
     steps, states = steps[is_allowed], states.only(is_allowed)
     levers, gains = (
         feasible.levers["index"][grid.lever[steps]],
-        objective.risk_today - objective.risks(states),
+        problem.risk_at(feasible.start) - objective.risks(states),
     )
     return _Moves(np.full(len(steps), world), levers, grid.costs[steps], gains), states
 

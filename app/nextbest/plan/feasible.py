@@ -1,13 +1,14 @@
 """The feasible set: the plans that one request allows. It is the paper's Delta_D (3.5), on steps.
 
-A plan is a point, which holds one value for each lever.
+A solver's plan is a point, which holds one value for each lever that it may move. The whole plan
+has one for every lever of the model, and so also holds the steps that were given beforehand.
 """
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +22,19 @@ from nextbest.spec.formulas import Formula
 
 ROUNDING = 1e-12
 """A plan may cost this share more than its budget, so that costs of 0.1 and 0.2 fit 0.3."""
+
+
+class Given(NamedTuple):
+    """The steps that every plan of a set has, since they are fixed or indicated."""
+
+    cost: float
+    replaces: Ints
+    """For each lever of the set, the index of the given action that it would replace, or -1.
+
+    Such a lever costs only the difference, and is no further change.
+    """
+    other_changes: float
+    """How many of the other levers may move."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,9 @@ class FeasibleSet:
     """Which of the model's actions the last levers are."""
     action_count: int
     """The columns of `States.actions`."""
+    origin: Floats
+    """The whole plan at `start`."""
+    given: Given | None
 
     @property
     def size(self) -> int:
@@ -56,7 +73,7 @@ class FeasibleSet:
 
     @cached_property
     def start(self) -> Floats:
-        """The plan that changes nothing, which is always feasible."""
+        """The plan that adds nothing to what is given, which is always feasible."""
         return np.array(self.levers["start"])
 
     @cached_property
@@ -96,11 +113,27 @@ class FeasibleSet:
 
     def with_budget(self, budget: float) -> Self:
         """The same levers and limits, under a budget that is no larger."""
-        return replace(self, allowance=budget * (1 + ROUNDING))
+        return replace(self, allowance=budget * (1 + ROUNDING) - self.spent)
+
+    @property
+    def spent(self) -> float:
+        """What the given steps took from the budget before `allowance` was left."""
+        return self.given.cost if self.given else 0.0
+
+    def whole(self, points: Floats) -> Floats:
+        """From (points, levers) to (points, all the model's levers)."""
+        plans = self.origin[None].repeat(len(points), axis=0)
+        plans[:, self.levers["index"]] = points
+        for lever, replaced in enumerate(self.given.replaces.tolist() if self.given else ()):
+            if replaced >= 0:
+                plans[:, replaced] *= 1 - points[:, lever]
+        return plans
 
     def states(self, points: Floats) -> States:
         """The person after each of (points, levers)."""
         interruption.check()
+        if self.given:
+            return self.transition.after(self.whole(points))
         direct, taken = len(self.columns), np.zeros((len(points), self.action_count), np.bool_)
         if self.action_count:
             taken[:, self.actions] = points[:, direct:]
@@ -118,6 +151,8 @@ class FeasibleSet:
         is_moved, result = points != self.start, np.ones(len(points), np.bool_)
         if self.rivals is not None:
             result = projection.have_no_rivals(is_moved, self.rivals)
+        if self.given and self.given.other_changes < self.max_changes:
+            result &= is_moved[:, self.given.replaces < 0].sum(axis=1) <= self.given.other_changes
         for condition in self.conditions:
             result &= condition(states.rows, self.transition.today) == 1
         # Changing nothing is always allowed, even if `replace` mode then breaks a rule.

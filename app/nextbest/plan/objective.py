@@ -6,26 +6,28 @@ is taken at its full size, with the uncertainty of the trials.
 """
 
 import math
-from statistics import NormalDist
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nextbest.arrays import Bools, Floats, frozen
 from nextbest.compiled import compiled
-from nextbest.fitted.evidence import TAIL, normal_draws
+from nextbest.fitted.evidence import DEVIATE, TAIL, normal_draws
+from nextbest.fitted.lifetime import Course
 from nextbest.fitted.parts import Fitted
-from nextbest.fitted.ratios import SplitEffect, under_hazard_ratio
+from nextbest.fitted.ratios import HazardRatios, SplitEffect, under_hazard_ratio
 from nextbest.fitted.trees import TreeEnsemble
 from nextbest.person import Person
 from nextbest.plan.feasible import FeasibleSet
-from nextbest.plan.replies import Basis, Benefit
+from nextbest.plan.replies import Basis, Benefit, OtherOutcome, YearsGained
 from nextbest.plan.states import States, Transition
 
-_ESTIMATE_LOW_HIGH = np.array([0, 1, -1]) * NormalDist().inv_cdf(1 - TAIL)
+_ESTIMATE_LOW_HIGH = np.array([0, 1, -1]) * DEVIATE
 # Someone with no risk still has plans, ranked by their hazard ratios. Any risk would rank them
 # alike, and this one never reaches a reply.
 _STAND_IN = 0.5
+_NEARLY_SURE = 1 - 1e-15
 
 
 class Assessment(NamedTuple):
@@ -41,12 +43,11 @@ class Assessment(NamedTuple):
 class Objective:
     """The paper's g (3.4): the risk after a plan, with the other features following it."""
 
-    def __init__(self, fitted: Fitted, person: Person, transition: Transition) -> None:
-        self._fitted, self._today, self._derivation = (
-            fitted,
-            transition.today,
-            transition.derivation,
-        )
+    def __init__(
+        self, fitted: Fitted, person: Person, transition: Transition, ratios: HazardRatios
+    ) -> None:
+        self._fitted, self._ratios = fitted, ratios
+        self._today, self._derivation = transition.today, transition.derivation
         self._model = None if person.risk is None else fitted.risk_model
         self.risk_today = _STAND_IN if person.risk is None else person.risk
         if self._model and transition.today.tobytes() != person.instance.row.tobytes():
@@ -54,13 +55,12 @@ class Objective:
 
     def trees(self, feasible: FeasibleSet) -> TreeEnsemble | None:
         """The trees whose sum is the risk of every plan in the set, if there are such."""
-        has_ratios = feasible.action_count or self._fitted.ratios.follow_changes
-        return None if has_ratios or not self._model else self._model.trees
+        has_ratios = feasible.action_count or self._ratios.follow_changes
+        return None if has_ratios or feasible.given or not self._model else self._model.trees
 
     def split(self, states: States) -> SplitEffect:
-        if states.actions.shape[1] or self._fitted.ratios.follow_changes:
-            ratios, today = self._fitted.ratios, self._today
-            return ratios.split(states.counted, states.actions, today, self._derivation)
+        if states.actions.shape[1] or self._ratios.follow_changes:
+            return self._ratios.split(states.counted, states.actions, self._today, self._derivation)
         return SplitEffect(states.rows, *np.zeros((2, len(states.rows))))
 
     def risks(self, states: States) -> Floats:
@@ -94,6 +94,36 @@ class Objective:
                 risks.tolist(), log_ratios.tolist(), errors.tolist(), by_data, seen, strict=False
             )
         ], risks[count:]
+
+    def outlook(
+        self, row: Floats, taken: Bools, assessment: Assessment
+    ) -> tuple[YearsGained | None, list[OtherOutcome] | None]:
+        """The years and the other outcomes of a plan, which leads to `row`.
+
+        The plan acts on the main outcome for life as the one ratio that gives its benefit.
+        """
+        if not (self._model and (lifetime := self._fitted.lifetime)):
+            return None, None
+        risk, benefit = self.risk_today, assessment.benefit
+        drops = [risk - assessment.risk] * 3
+        if benefit:
+            drops = [benefit.estimate, benefit.low, benefit.high]
+        main = [assessment.hazard_ratio] * 3
+        if 0 < risk < 1:
+            main = [math.log1p(-min(risk - d, _NEARLY_SURE)) / math.log1p(-risk) for d in drops]
+        years, chances = lifetime.outlook(self._course, row, taken, np.array(main), self._ratios)
+        estimate, low, high = years.tolist()
+        if benefit is None and drops[0]:
+            low = high = None
+        return YearsGained(estimate=estimate, low=low, high=high), [
+            OtherOutcome(outcome=name, label=label, before=c[0], after=c[1], low=c[2], high=c[3])
+            for (name, label), c in zip(lifetime.labels.items(), chances.tolist(), strict=True)
+        ]
+
+    @cached_property
+    def _course(self) -> Course:
+        assert self._fitted.lifetime
+        return self._fitted.lifetime.course(self._today, self._derivation, self.risk_today)
 
     def _by_data(self, seen: Floats, claimed: Floats) -> list["_Drops | None"]:
         """For each plan, what the data say of the risk model's own drop, if it has one."""

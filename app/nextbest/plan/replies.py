@@ -32,6 +32,7 @@ class ValueToAsk(BaseModel):
 
 
 _IF_IMPUTED = "Null without `impute`."
+_IF_LIFETIME = "Null if the spec has no [lifetime], or the model does not apply."
 _APPLIES = "If false, the model has no figure for this person, and `warnings` say why."
 
 
@@ -79,6 +80,34 @@ class Benefit(BaseModel):
     basis: Basis = Field(description="What the estimate rests on.")
 
 
+NotTakenReason = Literal["refused", "rule", "not_eligible", "unknown_value", "budget", "not_best"]
+
+
+class NotTaken(BaseModel):
+    action: str
+    label: str
+    reason: NotTakenReason
+
+
+class YearsGained(BaseModel):
+    """More years alive and free of the outcome, if the plan is kept for life. An 80% interval."""
+
+    estimate: float
+    low: float | None = Field(description="Null, as `high` is, if the plan has no `benefit`.")
+    high: float | None
+
+
+class OtherOutcome(BaseModel):
+    """Its chance within the horizon, without and with the plan, and an 80% interval of the last."""
+
+    outcome: str
+    label: str
+    before: float
+    after: float
+    low: float
+    high: float
+
+
 class Support(BaseModel):
     """Whether the training data support moving a direct feature."""
 
@@ -109,8 +138,14 @@ class Plan(Reply):
     benefit: Benefit | None = Field(
         None, description="The figure to show. If null, /models/{name} says why."
     )
+    number_needed_to_treat: int | None = Field(
+        None, description="1 / `benefit.estimate`, rounded up. Null without a benefit above 0."
+    )
+    years_gained: YearsGained | None = Field(None, description=_IF_LIFETIME)
+    outcomes: list[OtherOutcome] | None = Field(None, description=_IF_LIFETIME)
     changes: list[Change]
     actions: list[PlannedAction] = Field(default_factory=list)
+    not_taken: list[NotTaken] = Field(default_factory=list, description="Every other action.")
     effects: list[Effect]
     instance_after: dict[str, _Value]
     optimal: bool = Field(description="True only with a proof that no plan is better.")
@@ -119,7 +154,9 @@ class Plan(Reply):
     )
     target_reached: bool | None
     ask_next: list[ValueToAsk] | None = Field(
-        None, description=f"The missing values that are worth knowing, best first. {_IF_IMPUTED}"
+        None,
+        description="The missing values that are worth knowing, best first. Null without `impute`, "
+        "unless a feature's `ask_when` holds.",
     )
     alternatives: list["Plan"] = Field(default_factory=list)
     imputed: dict[str, _Value]

@@ -1,19 +1,22 @@
 """A solver's point in the user's terms: the steps, their effects, the figures and the warnings."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nextbest.api import Faults, Notice, Value
-from nextbest.arrays import Floats, Ints
+from nextbest.arrays import Floats, frozen
 from nextbest.fitted.parts import Fitted
 from nextbest.person import Person, read_person, risk_range
+from nextbest.plan import omissions, projection
 from nextbest.plan.choices import Choices
-from nextbest.plan.feasible import ROUNDING, FeasibleSet
+from nextbest.plan.feasible import ROUNDING
 from nextbest.plan.objective import Assessment
 from nextbest.plan.problem import NEGLIGIBLE, Problem, Solution
-from nextbest.plan.replies import Plan, Prediction, RiskRange
+from nextbest.plan.replies import NotTakenReason, Plan, Prediction, RiskRange
 from nextbest.plan.request import PredictRequest
 
 _SHORT_OF_TARGET = Notice(
@@ -28,6 +31,10 @@ TIME_LIMIT = Notice(
 _BENEFIT_UNCERTAIN = Notice(
     code="benefit_uncertain",
     message="The interval of the benefit includes zero: this plan may not lower the risk at all.",
+)
+_BELOW_MIN_BENEFIT = Notice(
+    code="below_min_benefit",
+    message="The best plan would gain too little to be worth it, so no optional step is advised.",
 )
 _UNUSUAL_PLAN = Notice(
     code="unusual_plan",
@@ -63,54 +70,71 @@ def plan_replies(
     widest: Problem,
     solutions: list[Solution],
     budgets: list[float],
+    too_small: frozenset[int] = frozenset(),
 ) -> list[Plan]:
     """Every solution becomes a plan here, so this is where the feasible set checks it.
 
     `widest` has the last budget. The rules and the forests see all the plans at once, which costs
-    little more than seeing one.
+    little more than seeing one. `too_small` says which have lost steps to `min_benefit`.
     """
     feasible, objective, request = widest.feasible, widest.objective, choices.settings.request
-    points = np.array([solution.point for solution in solutions])
-    # After the plans themselves come each of them with one of its steps taken back.
-    owners, levers = np.nonzero(points != feasible.start)
-    lacking = points[owners]
-    lacking[np.arange(len(owners)), levers] = feasible.start[levers]
-    states = feasible.states(np.concatenate([points, lacking]))
-    assessments, without_each = objective.assess(states, len(points))
+    points, count = np.array([solution.point for solution in solutions]), len(solutions)
+    wholes = feasible.whole(points)
+    variants = [
+        _Variants(person, choices, whole, budget, has_given=feasible.given is not None)
+        for whole, budget in zip(wholes, budgets, strict=True)
+    ]
+    states = choices.transition.after(np.concatenate([wholes, *(v.plans for v in variants)]))
+    assessments, other_risks = objective.assess(states, count)
 
-    costs = feasible.costs(points)
-    fits = costs.sum(axis=1) <= np.array(budgets) * (1 + 2 * ROUNDING)
-    if not (fits & feasible.holds(points, states.only(slice(len(points))))).all():
+    fits = feasible.costs(points).sum(axis=1) + feasible.spent <= np.multiply(
+        budgets, 1 + 2 * ROUNDING
+    )
+    if not (fits & feasible.holds(points, states.only(slice(count)))).all():
         raise RuntimeError(f"the solver {request.solver} returned an infeasible plan")
-    if idle := {
-        at for at in owners.tolist() if assessments[at].risk >= objective.risk_today - NEGLIGIBLE
-    }:
-        kept = [
-            replace(s, point=feasible.start) if at in idle else s for at, s in enumerate(solutions)
-        ]
-        return plan_replies(fitted, person, choices, widest, kept, budgets)
+    kept = list(solutions)
+    for at, (point, assessment) in enumerate(zip(points, assessments, strict=True)):
+        if _gains_too_little(person, choices, widest, assessment):
+            kept[at] = replace(kept[at], point=_without_optional_steps(widest, point))
+            too_small |= {at} if (kept[at].point != point).any() else set()
+        if (point != feasible.start).any() and assessment.risk >= widest.risk_at(
+            feasible.start
+        ) - NEGLIGIBLE:
+            kept[at], too_small = replace(kept[at], point=feasible.start), too_small - {at}
+    if any(a is not b and (a.point != b.point).any() for a, b in zip(kept, solutions, strict=True)):
+        return plan_replies(fitted, person, choices, widest, kept, budgets, too_small)
 
-    plans = []
-    for at, (solution, budget, assessment) in enumerate(
-        zip(solutions, budgets, assessments, strict=True)
+    plans, risks = [], iter(other_risks.tolist())
+    costs = projection.move_costs(frozen(choices.levers), wholes, feasible.power).tolist()
+    for at, (solution, budget, assessment, variant) in enumerate(
+        zip(solutions, budgets, assessments, variants, strict=True)
     ):
-        shares = _shares(objective.risk_today, assessment.risk, without_each[owners == at].tolist())
-        fields = _steps(
-            fitted, person, feasible, levers[owners == at], costs[at], states.rows[at], shares
-        )
+        taken, row = variant.steps, states.rows[at]
+        shares, tried = variant.read(risks, objective.risk_today, assessment.risk)
+        fields = _steps(fitted, person, taken, costs[at], row, shares)
         fields["cost"] = min(fields["cost"], budget)
         reached = assessment.risk <= widest.target if widest.target >= 0 else None
         value = fields["cost"] if reached else assessment.risk
-        warnings = person.warnings + _about_the_closed(fitted, person, choices, budget)
-        if shares:
+        years, outcomes = objective.outlook(
+            row, wholes[at, fitted.levers.first_action :] != 0, assessment
+        )
+        warnings = person.warnings + _notices(fitted, choices, taken)
+        warnings += omissions.about_the_omitted(fitted, person, choices, budget, taken, tried)
+        if taken:
             warnings += _about_the_plan(fitted, person, assessment)
-        else:
-            warnings += _why_no_steps(person, choices, budget, reached, warnings)
+        if at in too_small:
+            warnings.append(_BELOW_MIN_BENEFIT)
+            tried = dict.fromkeys(tried, "not_best")
+        elif not taken:
+            warnings += omissions.why_no_steps(person, choices, budget, reached, warnings)
         if reached is False:
             warnings.append(_SHORT_OF_TARGET)
         if solution.timed_out:
             warnings.append(TIME_LIMIT)
+        fields["not_taken"] = omissions.not_taken(person, choices, taken, tried)
         bound = solution.lower_bound
+        if bound is not None and reached:
+            bound += feasible.spent
         plans.append(
             Plan(
                 **fitted.heading,
@@ -121,14 +145,88 @@ def plan_replies(
                 risk_after=assessment.risk,
                 hazard_ratio=assessment.hazard_ratio,
                 benefit=assessment.benefit,
+                number_needed_to_treat=_needed_to_treat(assessment),
+                years_gained=years,
+                outcomes=outcomes,
                 optimal=solution.optimal,
                 lower_bound=value if solution.optimal else bound and min(bound, value),
                 target_reached=reached,
                 imputed=_imputed(fitted, person),
-                warnings=warnings,
+                warnings=person.verdict.instead_of_a_plan or warnings,
             )
         )
     return plans
+
+
+class _Variants:
+    """Plans that differ from one plan by a step, and so show what each step is worth."""
+
+    def __init__(
+        self, person: Person, choices: Choices, whole: Floats, budget: float, has_given: bool
+    ) -> None:
+        self._choices, start = choices, choices.levers["start"]
+        self.steps: list[int] = (whole != start).nonzero()[0].tolist()
+        self._tried = omissions.worth_trying(person, choices, self.steps, budget)
+        # A search drops a step that another can stand in for, but a given step stays. What would
+        # be lost without it is then nothing, so what it gains alone counts too.
+        self._alone = self.steps if has_given else []
+        steps, tried = len(self.steps), len(self._tried)
+        self.plans = plans = whole[None].repeat(steps + len(self._alone) + tried, axis=0)
+        for at, step in enumerate(self.steps):
+            plans[at, step] = start[step]
+        for at, step in enumerate(self._alone, steps):
+            plans[at], plans[at, step] = start, whole[step]
+        if tried:
+            self._with_each = plans[-tried:]
+            np.copyto(self._with_each, start, where=choices.rivals.take(self._tried, axis=0))
+            self._with_each[range(tried), self._tried] = 1
+
+    def read(
+        self, risks: Iterator[float], before: float, after: float
+    ) -> tuple[list[float], dict[int, NotTakenReason]]:
+        """From the risks of `plans`: each step's share of the drop, and why each action is left."""
+        gains = [next(risks) - after for _ in self.steps]
+        if self._alone:
+            gains = [(gain + before - next(risks)) / 2 for gain in gains]
+        else:
+            gains = [max(gain, 0) for gain in gains]
+        tried: dict[int, NotTakenReason] = {}
+        for at, action in enumerate(self._tried):
+            tried[action] = "not_best"
+            if next(risks) < after - NEGLIGIBLE and not self._choices.displaces(action, self.steps):
+                is_allowed = self._choices.keep_rules(self._with_each[at : at + 1])[0]
+                tried[action] = "budget" if is_allowed else "rule"
+        return _shares(before - after, gains), tried
+
+
+def _gains_too_little(person: Person, choices: Choices, problem: Problem, plan: Assessment) -> bool:
+    gain = plan.benefit.estimate if plan.benefit else problem.objective.risk_today - plan.risk
+    least = choices.settings.min_benefit
+    return person.risk is not None and least > 0 and gain < least
+
+
+def _without_optional_steps(problem: Problem, point: Floats) -> Floats:
+    """The search's choice among the actions of a given group still stands, if the rules allow."""
+    feasible = problem.feasible
+    if feasible.given is None:
+        return feasible.start
+    kept = np.where(feasible.given.replaces >= 0, point, feasible.start)
+    return kept if feasible.holds(kept[None])[0] else feasible.start
+
+
+def _needed_to_treat(plan: Assessment) -> int | None:
+    if plan.benefit is None or plan.benefit.estimate <= NEGLIGIBLE:
+        return None
+    return math.ceil(round(1 / plan.benefit.estimate, 9))
+
+
+def _notices(fitted: Fitted, choices: Choices, taken: list[int]) -> list[Notice]:
+    """The notices of the actions that a plan takes. Several may share one, and it is said once."""
+    actions, found = fitted.actions, dict[str, Notice]()
+    for at in (index - fitted.levers.first_action for index in taken):
+        if at >= 0 and (text := actions.specs[at].notice) and choices.offer.has_notice[at]:
+            found.setdefault(text, Notice(code="notice", action=actions.names[at], message=text))
+    return list(found.values())
 
 
 def without_figures(plan: Plan, fitted: Fitted, person: Person) -> Plan:
@@ -142,6 +240,7 @@ def without_figures(plan: Plan, fitted: Fitted, person: Person) -> Plan:
     }
     if person.needed:
         is_known, columns = np.equal(*person.instance.known_range), fitted.schema.columns
+        is_known[person.instance.assumed] = False
         after = plan.instance_after.items()
         update["instance_after"] = {name: value for name, value in after if is_known[columns[name]]}
     return plan.model_copy(update=update)
@@ -149,24 +248,26 @@ def without_figures(plan: Plan, fitted: Fitted, person: Person) -> Plan:
 
 def _imputed(fitted: Fitted, person: Person) -> dict[str, Value]:
     """Where too little is known for a figure, a guess at the rest would only mislead."""
-    names = (fitted.schema[column].name for column in person.instance.imputed)
-    return {} if person.needed else {name: person.instance.values[name] for name in names}
+    instance = person.instance
+    names = (
+        fitted.schema[column].name for column in sorted({*instance.imputed, *instance.assumed})
+    )
+    return {} if person.needed else {name: instance.values[name] for name in names}
 
 
-def _shares(before: float, after: float, without_each: list[float]) -> list[float]:
-    """Each step's share of the drop, by how much would be lost without it."""
-    losses = [max(risk - after, 0) for risk in without_each]
-    if not any(losses):  # Each step can stand in for the others.
-        losses = [1.0] * len(losses)
-    return [(before - after) * loss / sum(losses) for loss in losses]
+def _shares(drop: float, gains: list[float]) -> list[float]:
+    """Each step's share of the drop, in proportion to its gain. A step that harms keeps its own."""
+    harm, good = sum(min(gain, 0) for gain in gains), sum(max(gain, 0) for gain in gains)
+    if not good:  # Without harm either, each step can stand in for the others.
+        return [drop * (gain / harm if harm else 1 / len(gains)) for gain in gains]
+    return [gain if gain < 0 else (drop - harm) * gain / good for gain in gains]
 
 
 def _steps(
     fitted: Fitted,
     person: Person,
-    feasible: FeasibleSet,
-    moved: Ints,
-    costs: Floats,
+    taken: list[int],
+    costs: list[float],
     row: Floats,
     shares: list[float],
 ) -> dict[str, Any]:
@@ -175,9 +276,8 @@ def _steps(
     before, after = person.instance.row.tolist(), row.tolist()
     values, changes, actions = dict(person.instance.values), [], []
     followed = {column for column in range(len(after)) if before[column] != after[column]}
-    indices = feasible.levers["index"][moved].tolist()
-    for index, cost, share in zip(indices, costs[moved].tolist(), shares, strict=True):
-        name, step = lever_set.names[index], {"cost": cost, "contribution": share}
+    for index, share in zip(taken, shares, strict=True):
+        name, step = lever_set.names[index], {"cost": costs[index], "contribution": share}
         if index < lever_set.first_action:
             feature, column = lever_set.features[index], schema.columns[name]
             values[name] = feature.decode(after[column])
@@ -199,43 +299,7 @@ def _steps(
         effects.append({"feature": feature.name, **ends})
         values[feature.name] = feature.decode(after[column]) if feature.formula else ends["after"]
     steps = {"changes": changes, "actions": actions, "effects": effects}
-    return steps | {"cost": float(costs.sum()), "instance_after": values}
-
-
-def _about_the_closed(
-    fitted: Fitted, person: Person, choices: Choices, budget: float
-) -> list[Notice]:
-    """A warning of the levers that lack support, and one for each that waits for a value."""
-    schema, lever_set, levers = fitted.schema, fitted.levers, choices.levers
-    warnings, unsupported = [], []
-    for index, (reason, needs) in sorted(choices.closed.items()) if not person.needed else ():
-        if reason == "unsupported":
-            is_known = lever_set.columns[index] not in person.instance.imputed
-            if is_known and levers["low"][index] < levers["high"][index]:
-                unsupported.append(lever_set.features[index])
-        if reason != "unknown_value":
-            continue
-        name, label, unknown = lever_set.names[index], lever_set.labels[index], sorted(needs)
-        why = f"depends on what is not known ({', '.join(schema[c].label for c in unknown)})"
-        if index < lever_set.first_action:
-            is_own = lever_set.columns[index] in needs
-            why = "the value is not known" if is_own else f"a safe change {why}"
-            message = f"{label}: {why}, so the plan gives no advice on it."
-            warnings.append(Notice(code="imputed_not_advised", feature=name, message=message))
-        elif levers["cost_up"][index] <= budget:
-            names = [schema[column].name for column in unknown]
-            message = f"{label}: this is held back, because it {why}."
-            warnings.append(
-                Notice(code="imputed_not_advised", action=name, features=names, message=message)
-            )
-    if unsupported:
-        message = (
-            f"Left out of the plan: {', '.join(f.label for f in unsupported)}. The training data "
-            "do not show that a change there lowers this risk. It may still matter for health."
-        )
-        names = [feature.name for feature in unsupported]
-        warnings.insert(0, Notice(code="not_supported", features=names, message=message))
-    return warnings
+    return steps | {"cost": math.fsum(costs), "instance_after": values}
 
 
 def _about_the_plan(fitted: Fitted, person: Person, assessment: Assessment) -> list[Notice]:
@@ -252,32 +316,7 @@ def _about_the_plan(fitted: Fitted, person: Person, assessment: Assessment) -> l
                 warnings.append(warning.model_copy(update=update))
         if fitted.is_unusual(after) and not fitted.is_unusual(before):
             warnings.append(_UNUSUAL_PLAN)
-    if assessment.benefit and assessment.benefit.low <= 0:
+    # A given step may gain nothing for certain, and is in the plan for another reason.
+    if (benefit := assessment.benefit) and benefit.low <= 0 < benefit.high:
         warnings.append(_BENEFIT_UNCERTAIN)
     return warnings
-
-
-def _why_no_steps(
-    person: Person, choices: Choices, budget: float, reached: bool | None, warnings: list[Notice]
-) -> list[Notice]:
-    codes, can_move = {warning.code for warning in warnings}, choices.within(budget).size > 0
-    code, message = (
-        "nothing_can_change",
-        "The locks, the limits and max_changes leave no step open.",
-    )
-    if reached:
-        code, message = "target_already_met", "The risk is already within the target."
-    elif not can_move and choices.within(1e300, power=1).size:
-        code, message = "budget_too_small", "The budget does not pay for a single step."
-    elif person.risk is None:
-        return []  # The reason why there is no figure is also why there is no step.
-    elif "imputed_not_advised" in codes:
-        message = "Too little is known about this person to advise a change yet."
-    elif can_move:
-        code, message = (
-            "no_gain",
-            "No step was found that is open to this person and lowers the risk.",
-        )
-    elif "not_supported" in codes:
-        message = "No feature is both free to move and supported by the training data."
-    return [Notice(code=code, message=message)]

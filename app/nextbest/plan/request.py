@@ -48,6 +48,7 @@ class FeatureOverride(Strict):
     """This person's own costs and limits. They may reprice or narrow the model's, never widen."""
 
     locked: bool = False
+    value: Scalar | None = Field(None, description="Fixes it in the plan, outside the budget.")
     cost_up: Amount | None = None
     cost_down: Amount | None = None
     cost_switch: Amount | None = None
@@ -56,9 +57,10 @@ class FeatureOverride(Strict):
 
 
 class ActionOverride(Strict):
-    """Whether this person refuses an action, and what it costs them."""
+    """Whether this person refuses an action or insists on it, and what it costs them."""
 
     locked: bool = False
+    required: bool = Field(False, description="Fixes it in the plan, outside the budget.")
     cost: Amount | None = None
 
 
@@ -73,7 +75,7 @@ class PlanSettings(Request):
     options: dict[str, Any] = Field(default_factory=dict, description="The solver's own settings.")
     indirect: IndirectMode = "anchored"
     features: dict[str, FeatureOverride] = Field(default_factory=dict)
-    actions: dict[str, ActionOverride] = Field(default_factory=dict)
+    actions: dict[str, ActionOverride] = Field(default_factory=dict, description="By name or tag.")
     max_changes: Count | None = Field(
         None,
         description="Left out, the model's limit holds; null lifts it.",
@@ -81,6 +83,9 @@ class PlanSettings(Request):
     )
     target_risk: Probability | None = Field(
         None, description="Find the cheapest plan that reaches it."
+    )
+    min_benefit: Probability | None = Field(
+        None, description="Below it, a plan has no optional steps. Default: the model's."
     )
     max_alternatives: Annotated[int, Field(ge=0, le=20), NotBoolean] = 0
     time_limit: Annotated[float, Field(ge=0, le=600, allow_inf_nan=False), NotBoolean] = Field(

@@ -34,6 +34,13 @@ class Settings:
     """(features that actions move, 2): how far they may take each."""
     refused: list[str]
     """The features and actions that the request locks."""
+    costs: dict[int, float]
+    """By lever, the request's own cost of an action."""
+    values: dict[int, float]
+    """By lever, the value at which the request fixes a direct feature."""
+    required: dict[str, list[int]]
+    """By an action's name or a tag, the levers of which the plan must have one."""
+    min_benefit: float
     power: int
     """The exponent of the cost function."""
     max_changes: int | None
@@ -43,23 +50,37 @@ def settings_for(fitted: Fitted, request: PlanSettings, faults: Faults, plans: i
     """`plans` is how many the call makes. It raises the faults that it finds, with `faults`."""
     schema, actions, indices = fitted.schema, fitted.actions, fitted.levers.indices
     levers, limits = fitted.levers.records, actions.limits
-    if request.features or request.actions:
+    if request.features:
         levers, limits = levers.copy(), limits.copy()
+    refused = [name for name, override in request.features.items() if override.locked]
+    costs, values, required = dict[int, float](), {}, {}
     for name, override in request.features.items():
         if (column := schema.column(name, faults, "features", name)) is None:
             continue
         if schema[column].role == "direct":
             _override(lever := levers[indices[name]], schema[column], override, faults)
             limits[actions.moved == column] = lever["low"], lever["high"]
+            try:
+                if override.value is not None:
+                    values[indices[name]] = schema[column].encode(override.value)
+            except ValueError as error:
+                faults.add("features", name, "value", detail=str(error))
         else:
             _check_not_direct(schema[column], override, faults)
-    for name, own in request.actions.items():
-        if name not in actions.names:
+    # What is said of one action goes last, so that its cost replaces that of its tag.
+    for name, own in sorted(request.actions.items(), key=lambda item: item[0] in indices):
+        if name not in actions.named:
             has_hint = len(actions) and len(faults) < _HINTS
-            hint = f"; {suggestion(name, actions.names)}" if has_hint else ""
-            faults.add("actions", name, detail=f"is not an action of this model{hint}")
-        elif own.cost is not None:
-            levers["cost_up"][indices[name]] = own.cost
+            hint = f"; {suggestion(name, actions.named)}" if has_hint else ""
+            faults.add("actions", name, detail=f"is not an action or a tag of this model{hint}")
+            continue
+        named = [indices[each] for each in actions.named[name]]
+        if own.cost is not None:
+            costs |= dict.fromkeys(named, own.cost)
+        if own.locked:
+            refused += actions.named[name]
+        if own.required:
+            required[name] = named
     for position, name in enumerate(request.unavailable):
         schema.column(name, faults, "unavailable", position)
     if request.indirect == "replace" and not fitted.has_table:
@@ -67,8 +88,9 @@ def settings_for(fitted: Fitted, request: PlanSettings, faults: Faults, plans: i
     options = _solver_options(request, faults, plans * (1 + request.max_alternatives))
     faults.raise_any()
 
-    refused = [name for name, override in request.features.items() if override.locked]
-    refused += [name for name, own in request.actions.items() if own.locked]
+    min_benefit = (
+        fitted.settings.min_benefit if request.min_benefit is None else request.min_benefit
+    )
     has_own_limit = "max_changes" in request.model_fields_set
     return Settings(
         request,
@@ -76,6 +98,10 @@ def settings_for(fitted: Fitted, request: PlanSettings, faults: Faults, plans: i
         levers,
         limits,
         refused,
+        costs,
+        values,
+        required,
+        min_benefit,
         power=_POWERS[request.cost_function or fitted.settings.cost_function],
         max_changes=request.max_changes if has_own_limit else fitted.settings.max_changes,
     )

@@ -43,6 +43,7 @@ class Transition:
         """`amounts` is an `Offer`'s, and `limits` says how far actions may take each feature."""
         self._actions, self._amounts, self._limits = fitted.actions, amounts, frozen(limits)
         self._indirect = fitted.effect_model.for_person(person.row, mode)
+        self._direct = fitted.levers.columns
         self._held = fitted.schema.direct_with_ratios if len(self._indirect.followers) else []
         self.derivation = person.derivation
         self.effects = with_derived(self._indirect, self.derivation)
@@ -58,6 +59,15 @@ class Transition:
         if self._actions.all_moves_count:
             return States(rows, rows, taken)
         return States(rows, self._rows(columns, values, taken, self._actions.counted), taken)
+
+    def after(self, plans: Floats) -> States:
+        """The same for whole plans, which have a value for each of the model's levers."""
+        values, taken = plans[:, : len(self._direct)], plans[:, len(self._direct) :] != 0
+        columns = self._direct
+        if len(columns):
+            is_moved = (values != self.today[columns]).any(axis=0)
+            columns, values = columns[is_moved], values.compress(is_moved, axis=1)
+        return self.states(columns, values, taken if taken.any() else taken[:, :0].copy())
 
     def _rows(self, columns: Ints, values: Floats, taken: Bools, touches: Bools) -> Floats:
         rows = np.empty((len(values), len(self.today)))

@@ -20,14 +20,20 @@ _LEADING = (
     *("benefit", "benefit_low", "benefit_high"),
     *("cost", "optimal", "target_reached", "changes", "warnings", "imputed", "model_version"),
 )
+_ENDS = ("before", "after")
 
 
 def result_columns(fitted: Fitted, settings: BudgetedSettings) -> list[str]:
     names = list(_LEADING)
     if _has_treatments(fitted):
-        names += ["actions", "hazard_ratio"]
+        names += ["actions", "hazard_ratio", "not_taken", "number_needed_to_treat"]
+    if fitted.lifetime:
+        names += ["years_gained", "years_gained_low", "years_gained_high"]
+        names += [f"outcome.{name}.{end}" for name in fitted.lifetime.labels for end in _ENDS]
     if settings.impute:
-        names += ["risk_low", "risk_high", "ask_next"]
+        names += ["risk_low", "risk_high"]
+    if settings.impute or fitted.schema.asked_when:
+        names.append("ask_next")
     return names + [f"after.{name}" for name in _movable(fitted)]
 
 
@@ -54,39 +60,31 @@ def clear_of(taken: Iterable[str], names: Iterable[str]) -> list[str]:
 def result_cells(
     plan: Plan | None, errors: Sequence[Fault], fitted: Fitted, settings: BudgetedSettings
 ) -> list[Value | None]:
-    if plan is None:
-        return [
-            "; ".join(map(_in_words, errors)),
-            *[None] * (len(result_columns(fitted, settings)) - 1),
-        ]
-    of_actions: list[Value] = []
-    if _has_treatments(fitted):
-        of_actions = ["; ".join(action.label for action in plan.actions), plan.hazard_ratio]
-    of_gaps: list[Value | None] = []
-    if plan.ask_next is not None:
-        of_gaps = [plan.risk_range.low, plan.risk_range.high] if plan.risk_range else [None, None]
-        of_gaps.append("; ".join(value.feature for value in plan.ask_next))
-    return [
-        None,
-        plan.applies,
-        plan.risk_before,
-        plan.risk_after,
-        *([gain.estimate, gain.low, gain.high] if (gain := plan.benefit) else [None] * 3),
-        plan.cost,
-        plan.optimal,
-        plan.target_reached,
-        "; ".join(f"{c.feature}: {c.before} to {c.after}" for c in plan.changes),
-        "; ".join(map(_in_short, plan.warnings)),
-        "; ".join(f"{name}: {value}" for name, value in plan.imputed.items()),
-        plan.model_version,
-        *of_actions,
-        *of_gaps,
-        # An imputed value is no advice, and must not read as if it were.
-        *(
-            None if name in plan.imputed else plan.instance_after.get(name)
-            for name in _movable(fitted)
-        ),
-    ]
+    cells = _cells(plan) if plan else {"error": "; ".join(map(_in_words, errors))}
+    return [cells.get(name) for name in result_columns(fitted, settings)]
+
+
+def _cells(plan: Plan) -> dict[str, Any]:
+    """By column, though a table has only the columns that its model can fill."""
+    cells = dict(plan) | {
+        "changes": "; ".join(f"{c.feature}: {c.before} to {c.after}" for c in plan.changes),
+        "actions": "; ".join(action.label for action in plan.actions),
+        "not_taken": "; ".join(f"{each.action}: {each.reason}" for each in plan.not_taken),
+        "warnings": "; ".join(map(_in_short, plan.warnings)),
+        "imputed": "; ".join(f"{name}: {value}" for name, value in plan.imputed.items()),
+        "ask_next": "; ".join(value.feature for value in plan.ask_next or ()),
+    }
+    for name, figure in (("benefit", plan.benefit), ("years_gained", plan.years_gained)):
+        if figure:
+            cells |= {name: figure.estimate, f"{name}_low": figure.low, f"{name}_high": figure.high}
+    if plan.risk_range:
+        cells |= {"risk_low": plan.risk_range.low, "risk_high": plan.risk_range.high}
+    for each in plan.outcomes or ():
+        cells |= {f"outcome.{each.outcome}.{end}": getattr(each, end) for end in _ENDS}
+    # An imputed value is no advice, and must not read as if it were.
+    moved = {effect.feature for effect in plan.effects}
+    guessed = plan.imputed.keys() - moved
+    return cells | {f"after.{k}": v for k, v in plan.instance_after.items() if k not in guessed}
 
 
 def _in_short(warning: Notice) -> str:

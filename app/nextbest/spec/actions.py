@@ -1,7 +1,7 @@
 """A spec's actions: who may take each one, and what it would do to that person's features."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,26 +10,31 @@ import numpy as np
 from nextbest.api import Faults, Value
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.errors import SpecError, quoted, suggestion
-from nextbest.spec.conditions import without
-from nextbest.spec.features import Feature, FeatureSpec
+from nextbest.spec.features import Feature
 from nextbest.spec.formula_parser import parse
-from nextbest.spec.formulas import Formula, constant
-from nextbest.spec.model_toml import Action
-from nextbest.spec.programs import Program
-from nextbest.spec.schema import Instance, Schema
+from nextbest.spec.formulas import Formula, Node, constant
+from nextbest.spec.model_toml import Action, names_and_tags
+from nextbest.spec.schema import Schema
+from nextbest.spec.today import FormulasOfToday, Today, readable, without_risk
 
 _OPERATIONS = ("set", "multiply", "add")
 _NEUTRAL = (np.nan, 1.0, 0.0)
+_NEVER = Formula(constant(0))
 
 
 class Offer(NamedTuple):
     """The actions as they stand for one person."""
 
     is_eligible: list[bool]
+    is_indicated: list[bool]
+    has_notice: list[bool]
+    costs: list[float]
     amounts: Floats
     """(3, actions, moved features): the value to set or else NaN, the factor, and the addend."""
     unknown: dict[int, list[int]]
     """The actions that are held back because they rest on imputed values, with those columns."""
+    may_be_indicated: dict[int, list[int]]
+    """The actions that imputed values could make indicated, with those columns."""
 
 
 class _Move(NamedTuple):
@@ -47,30 +52,37 @@ class ActionSet:
         self.labels = [action.label or name for name, action in actions.items()]
         for name in actions.keys() & schema.columns.keys():
             raise SpecError(f"actions.{name}: a feature has this name too; rename one of them")
+        for name, action in actions.items():
+            for tag in (tag for tag in action.tags if tag in actions or tag in schema.columns):
+                raise SpecError(f"actions.{name}.tags: {quoted(tag)} names a feature or an action")
+        self.named = names_and_tags(actions)
 
-        # Formulas find the risk in the column after the features, unless a feature has that name.
-        self._readable: dict[str, FeatureSpec] = {feature.name: feature for feature in schema}
-        self._readable.setdefault("risk", FeatureSpec())
-        conditions = [
-            parse(action.when or "true", f"actions.{name}.when", self._readable, is_condition=True)
-            for name, action in actions.items()
+        self._readable = readable(schema)
+        self._when = [self._formula(name, "when", "true") for name in actions]
+        self._indicated = [
+            Formula(Node("and", (when.root, self._formula(name, "indicated_when", "false").root)))
+            for name, when in zip(actions, self._when, strict=True)
         ]
+        notices = [self._formula(name, "notice_when", "true") for name in actions]
+        costs = [self._formula(name, "cost", "0") for name in actions]
+        for name, cost in zip(actions, costs, strict=True):
+            if cost.bounds(*np.append(schema.bounds, [[0], [1]], axis=1))[1] < 0:
+                raise SpecError(f"actions.{name}.cost: is negative")
         self._moves = moves = [m for name in actions for m in self._checked_moves(name)]
         self._amounts_read = [
             [c for m in moves if m.action == action for c in (m.column, *m.amount.columns)]
-            for action in range(len(self))
+            + cost.columns
+            for action, cost in enumerate(costs)
         ]
+        conditions = self._when + self._indicated + notices
         # Without a risk, an action whose amounts read it is closed.
         riskless = [
-            Formula(constant(0)) if len(schema) in read else without(when, [len(schema)])
-            for when, read in zip(conditions, self._amounts_read, strict=True)
+            _NEVER if len(schema) in read else without_risk(condition, schema)
+            for condition, read in zip(conditions, self._amounts_read * 3, strict=True)
         ]
-        amounts = [move.amount for move in moves]
-        self._conditions = {True: conditions, False: riskless}
-        self._programs = {
-            has_risk: Program([formula.root for formula in (*each, *amounts)])
-            for has_risk, each in self._conditions.items()
-        }
+        numbers = costs + [move.amount for move in moves]
+        self._formulas = FormulasOfToday(conditions + numbers, riskless + numbers)
+        self._owners = [*range(len(self))] * 4 + [move.action for move in moves]
 
         self.moved: Ints = np.unique([move.column for move in moves]).astype(np.int64)
         """The columns that some action moves. The arrays below have an entry for each."""
@@ -101,43 +113,50 @@ class ActionSet:
     def __len__(self) -> int:
         return len(self.names)
 
-    def offer(
-        self, person: Instance, risk: float | None, risk_reads: Collection[int], faults: Faults
-    ) -> Offer:
-        """An imputed value counts as unknown, and so does a risk that reads its column.
-
-        If the person has no risk, a comparison that reads it is false.
-        """
+    def offer(self, today: Today, faults: Faults) -> Offer:
+        """An imputed value counts as unknown, and so does a risk that reads its column."""
         count, amounts = len(self), self._idle.copy()
         if not count:
-            return Offer([], amounts, {})
-        results = self._programs[risk is not None](np.append(person.row, risk or 0.0)[None])[0]
-        amounts[self._places] = results[count:]
-        values = results.tolist()
-        offer = Offer([applies != 0 for applies in values[:count]], amounts, {})
-        if person.imputed:
-            self._hold_back(offer, person, risk, risk_reads)
-        if not math.isfinite(sum(values)):
-            owners = [*range(count), *(move.action for move in self._moves)]
-            undefined = {owners[at] for at, value in enumerate(values) if not math.isfinite(value)}
-            for name in (self.names[at] for at in sorted(undefined) if offer.is_eligible[at]):
-                faults.add("instance", detail=f"leaves the action {quoted(name)} undefined")
+            return Offer([], [], [], [], amounts, {}, {})
+        values = self._formulas.values(today)
+        amounts[self._places] = values[4 * count :]
+        holds, costs = [value != 0 for value in values[: 3 * count]], values[3 * count : 4 * count]
+        offer = Offer(
+            holds[:count], holds[count : 2 * count], holds[2 * count :], costs, amounts, {}, {}
+        )
+        if today.person.imputed:
+            self._hold_back(offer, today)
+        if not math.isfinite(sum(values)) or min(costs) < 0:
+            undefined = {self._owners[at] for at, v in enumerate(values) if not math.isfinite(v)}
+            for action, name in enumerate(self.names):
+                if offer.is_eligible[action] and (action in undefined or costs[action] < 0):
+                    fault = "undefined" if action in undefined else "with a negative cost"
+                    faults.add("instance", detail=f"leaves the action {quoted(name)} {fault}")
+            costs[:] = [cost if cost >= 0 else 0.0 for cost in costs]
         return offer
 
-    def _hold_back(
-        self, offer: Offer, person: Instance, risk: float | None, risk_reads: Collection[int]
-    ) -> None:
-        """Close the actions that rest on an imputed value, and note what each would need."""
-        has_risk = risk is not None
-        in_risk = [column for column in person.imputed if has_risk and column in risk_reads]
-        risks = (0, 1) if in_risk else (risk or 0.0,) * 2
-        ranges = self._programs[has_risk].bounds(*map(np.append, person.known_range, risks))
-        for action, when in enumerate(self._conditions[has_risk]):
-            surely, maybe = ranges[action]
-            read = self._amounts_read[action] + ([] if surely else when.columns)
-            needs = {*person.imputed_sources(read), *(in_risk if len(self._schema) in read else ())}
-            if maybe and needs:
-                offer.is_eligible[action], offer.unknown[action] = False, sorted(needs)
+    def _hold_back(self, offer: Offer, today: Today) -> None:
+        """Close the actions that rest on an imputed value, and note what each would need.
+
+        An action is indicated only if it surely is, but it has its notice if that might apply.
+        """
+        ranges, count = self._formulas.ranges(today), len(self)
+        for action, read in enumerate(self._amounts_read):
+            (surely, maybe), indicated, notice = ranges[action : 3 * count : count]
+            if maybe and (
+                needs := today.needs(read + ([] if surely else self._when[action].columns))
+            ):
+                offer.is_eligible[action], offer.unknown[action] = False, needs
+            if indicated[1] > indicated[0] and (
+                needs := today.needs(self._indicated[action].columns)
+            ):
+                offer.is_indicated[action], offer.may_be_indicated[action] = False, needs
+            offer.has_notice[action] = bool(notice[1])
+
+    def _formula(self, name: str, key: str, default: str) -> Formula:
+        written = getattr(self.specs[self.names.index(name)], key)
+        text = default if written is None else str(written)
+        return parse(text, f"actions.{name}.{key}", self._readable, is_condition=key != "cost")
 
     def _counted_moves(self) -> Bools:
         """An action's effect comes from its own ratio, from its features' ratios, or from the risk

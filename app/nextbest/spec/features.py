@@ -25,18 +25,21 @@ _ROLE_OF_KEY = {"advise_values": "direct", "moves_with": "indirect", "formula": 
 Bound = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), NotBoolean]
 _Size = Annotated[float, Field(ge=SMALLEST_SIZE, le=LARGEST_NUMBER), NotBoolean]
 _Chance = Annotated[float, Field(gt=0, lt=1), NotBoolean]
-_CHANCE: TypeAdapter[float] = TypeAdapter(_Chance)
-_CHANCES: TypeAdapter[list[float]] = TypeAdapter(list[_Chance])
 
 
-def _check_chances(value: Any) -> Any:
-    # A plain union would report a fault once for each of its members.
-    return (_CHANCES if isinstance(value, list) else _CHANCE).validate_python(value)
+def number_or(number: Any, kind: type, other: Any) -> PlainValidator:
+    """Checks a value as `other` if it is of that `kind`, and otherwise as `number`.
+
+    A plain union would report a fault once for each of its members.
+    """
+    as_number, as_other = TypeAdapter(number), TypeAdapter(other)
+    return PlainValidator(
+        lambda value: (as_other if isinstance(value, kind) else as_number).validate_python(value),
+        json_schema_input_type=number | other,
+    )
 
 
-_Chances = Annotated[
-    float | list[float], PlainValidator(_check_chances, json_schema_input_type=float | list[float])
-]
+_Chances = Annotated[float | list[float], number_or(_Chance, list, list[_Chance])]
 
 
 def _check_scalar(value: Any) -> Any:
@@ -65,25 +68,32 @@ SignOrSlope = Annotated[
 class HazardRatio(Strict):
     """The effect of a change, as a trial measured it. `low` and `high` are its 95% limits."""
 
-    value: _Size
+    value: Annotated[float | str, number_or(_Size, str, str)]
     low: _Size | None = None
     high: _Size | None = None
     per: Bound | None = Field(None, description="For a feature: the change that has this ratio.")
+    years_to_full: _Size | None = Field(None, description="Its logarithm grows evenly until then.")
     source: str | None = None
 
     @property
-    def log_and_error(self) -> tuple[float, float]:
-        """The log of the ratio and its standard error, for a change of one unit."""
-        width = math.log(self.high / self.low) if self.low and self.high else 0.0
-        return math.log(self.value) / (self.per or 1), width / _WIDTH_OF_95 / (self.per or 1)
+    def error(self) -> float:
+        """The standard error of the ratio's logarithm."""
+        return math.log(self.high / self.low) / _WIDTH_OF_95 if self.low and self.high else 0.0
 
     @model_validator(mode="after")
     def _limits_hold_the_value(self) -> Self:
         if (self.low is None) != (self.high is None):
             raise ValueError("give both low and high, or neither")
-        if not (self.low or self.value) <= self.value <= (self.high or self.value):
+        value = self.low or 1 if isinstance(self.value, str) else self.value
+        if not (self.low or value) <= value <= (self.high or value):
             raise ValueError("value must lie between low and high")
         return self
+
+
+def keyed_ratios(owner: Any) -> dict[str, HazardRatio]:
+    """A feature's or an action's ratios, by their keys in its table."""
+    others = {f"hazard_ratios.{name}": r for name, r in (owner.hazard_ratios or {}).items()}
+    return ({"hazard_ratio": owner.hazard_ratio} if owner.hazard_ratio else {}) | others
 
 
 class FeatureSpec(Strict):
@@ -113,6 +123,9 @@ class FeatureSpec(Strict):
     formula: str | None = None
     moves_with: dict[str, SignOrSlope] | None = None
     hazard_ratio: HazardRatio | None = None
+    hazard_ratios: dict[str, HazardRatio] | None = None
+    default: Scalar | None = None
+    ask_when: str | None = None
     example: Scalar | None = None
     usual: Probability | tuple[Bound, Bound] | None = None
     price: Amount = 1.0
@@ -127,6 +140,11 @@ class FeatureSpec(Strict):
     @property
     def is_numeric(self) -> bool:
         return self.type in ("number", "integer")
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether a request, a record or a table may leave it out."""
+        return self.role == "derived" or self.default is not None
 
     @property
     def is_fractional(self) -> bool:
@@ -229,6 +247,8 @@ class FeatureSpec(Strict):
             "ordinal": ["cost_switch"],
             "category": ["cost_up", "cost_down", "advise_min", "advise_max", "hazard_ratio"],
         }[self.type]
+        if self.type == "category":
+            unsuited += ["hazard_ratios"]
         if not self.is_numeric:
             unsuited += ["cuts"]
         if self.is_coded:
@@ -242,9 +262,9 @@ class FeatureSpec(Strict):
             raise ValueError("step must be a whole number for an integer feature")
         if self.step not in (None, 1) and not self.is_numeric:
             raise ValueError(f"step does not apply to this {self.type} feature; remove it")
-        if self.hazard_ratio and not self.hazard_ratio.per:
+        for key in (key for key, ratio in keyed_ratios(self).items() if not ratio.per):
             raise ValueError(
-                "hazard_ratio needs `per`, the change that has this ratio; from yes to no is -1"
+                f"{key} needs `per`, the change that has this ratio; from yes to no is -1"
             )
         if self.price_in_group is not None and self.group is None:
             raise ValueError("price_in_group needs a group")
@@ -310,10 +330,10 @@ class FeatureSpec(Strict):
         if not self.is_numeric and not self.levels:
             return self  # The table will supply the values; the rest is checked then.
         read = {}
-        for key in ("advise_min", "advise_max", "example"):
+        for key in ("advise_min", "advise_max", "example", "default"):
             if (value := getattr(self, key)) is not None:
                 try:
-                    read[key] = self.encode(value) if key == "example" else self.encode_limit(value)
+                    read[key] = self.encode_limit(value) if "advise" in key else self.encode(value)
                 except ValueError as error:
                     raise ValueError(f"{key} {error}") from None
         if read.get("advise_min", -LARGEST_NUMBER) > read.get("advise_max", LARGEST_NUMBER):
@@ -327,6 +347,10 @@ class FeatureSpec(Strict):
                 raise ValueError(f'{key} needs role = "{role}"')
         if self.role == "derived" and self.formula is None:
             raise ValueError("a derived feature needs a formula")
+        if self.role == "derived" and self.default is not None:
+            raise ValueError("a derived feature takes no default, since its formula gives it")
+        if self.ask_when is not None and self.default is None:
+            raise ValueError("ask_when needs a default; without one, everyone is asked")
         if self.role == "derived" and self.type in ("ordinal", "category"):
             raise ValueError("a formula gives a number, an integer or a boolean; change its type")
         return self

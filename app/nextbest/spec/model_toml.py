@@ -5,28 +5,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from nextbest.api import Amount, Count, NotBoolean, Probability, Severity, Strict, complaints
-from nextbest.errors import SpecError
-from nextbest.spec.features import Bound, FeatureSpec, HazardRatio, Scalar
+from nextbest.errors import SpecError, quoted, suggestion
+from nextbest.spec.features import Bound, FeatureSpec, HazardRatio, Scalar, keyed_ratios, number_or
 from nextbest.spec.values import identity, tidy
 
 CostFunction = Literal["quadratic", "linear"]
 _CostTable = dict[str, dict[str, Amount]]
-_AMOUNT: TypeAdapter[float] = TypeAdapter(Amount)
-_COST_TABLE: TypeAdapter[_CostTable] = TypeAdapter(_CostTable)
-
-
-def _amount_or_table(value: Any) -> Any:
-    # A plain union would report a fault once for each of its members.
-    return (_COST_TABLE if isinstance(value, dict) else _AMOUNT).validate_python(value)
-
-
-ErrorCost = Annotated[
-    float | _CostTable,
-    PlainValidator(_amount_or_table, json_schema_input_type=Amount | _CostTable),
-]
+ErrorCost = Annotated[float | _CostTable, number_or(Amount, dict, _CostTable)]
+_AmountOrFormula = Annotated[float | str, number_or(Amount, str, str)]
+_Years = Annotated[float, Field(gt=0, le=150), NotBoolean]
 
 
 class TargetSpec(Strict):
@@ -99,6 +89,7 @@ class RecommendSpec(Strict):
     cost_function: CostFunction = "quadratic"
     interpretation: str = "association"
     max_changes: Count | None = None
+    min_benefit: Probability = 0.0
     monotone: bool = False
     blend: bool = True
     default: bool = False
@@ -168,6 +159,7 @@ class Rule(Strict):
     ask: list[str] = Field(default_factory=list)
     refuse: bool = False
     out_of_scope: bool = False
+    replaces_plan: bool = False
     message: str | None = Field(None, min_length=1)
     severity: Severity = "warning"
 
@@ -177,7 +169,7 @@ class Rule(Strict):
             raise ValueError(
                 "refuse is for values that cannot be true, and out_of_scope for true ones"
             )
-        if (self.refuse or self.out_of_scope) and not (
+        if (self.refuse or self.out_of_scope or self.replaces_plan) and not (
             self.message and (self.when or self.require)
         ):
             raise ValueError("needs a `when` that says whom it is for, and a message that says why")
@@ -190,14 +182,19 @@ class Action(Strict):
     """One [actions.NAME] table of model.toml: something that a person does wholly or not at all."""
 
     label: str | None = None
-    cost: Amount = 1.0
+    cost: _AmountOrFormula = 1.0
     when: str | None = None
+    indicated_when: str | None = None
     group: str | None = None
+    tags: list[str] = Field(default_factory=list)
+    notice: str | None = Field(None, min_length=1)
+    notice_when: str | None = None
     set: dict[str, Scalar] = Field(default_factory=dict)
     multiply: dict[str, Scalar] = Field(default_factory=dict)
     add: dict[str, Scalar] = Field(default_factory=dict)
     cap: dict[str, Amount] = Field(default_factory=dict)
     hazard_ratio: HazardRatio | None = None
+    hazard_ratios: dict[str, HazardRatio] | None = None
     source: str | None = None
 
     @property
@@ -206,12 +203,51 @@ class Action(Strict):
 
     @model_validator(mode="after")
     def _has_a_clear_effect(self) -> Self:
-        if not self.moved and self.hazard_ratio is None:
-            raise ValueError("does nothing; give it a set, a multiply, an add or a hazard_ratio")
-        if self.hazard_ratio and self.hazard_ratio.per is not None:
-            raise ValueError("hazard_ratio takes no `per` here, since an action is all or nothing")
+        if not (self.moved or keyed_ratios(self) or self.indicated_when):
+            raise ValueError(
+                "does nothing; give it a set, a multiply, an add, a hazard ratio or indicated_when"
+            )
+        for key in (key for key, ratio in keyed_ratios(self).items() if ratio.per is not None):
+            raise ValueError(f"{key} takes no `per` here, since an action is all or nothing")
+        if self.notice_when is not None and self.notice is None:
+            raise ValueError("notice_when needs a notice")
         if not self.cap.keys() <= self.add.keys():
             raise ValueError("cap limits what `add` does, so its features must be in add")
+        return self
+
+
+def names_and_tags(actions: Mapping[str, Action]) -> dict[str, list[str]]:
+    """The actions that each tag stands for, and then each action's name for itself."""
+    found: dict[str, list[str]] = {}
+    for name, action in actions.items():
+        for tag in dict.fromkeys(action.tags):
+            found.setdefault(tag, []).append(name)
+    return found | {name: [name] for name in actions}
+
+
+class LifetimeSpec(Strict):
+    """The [lifetime] table of model.toml, with which a plan counts years and other outcomes."""
+
+    age: str = "age"
+    horizon: _Years
+    until: _Years = 100.0
+    freeze_at: _Years | None = None
+    allows_for_death: bool = False
+
+
+class Outcome(Strict):
+    """One [outcomes.NAME] table of model.toml: a harm, or another cause of death."""
+
+    label: str | None = None
+    rate: _AmountOrFormula | None = None
+    risk: _AmountOrFormula | None = None
+    fatal: bool = False
+    source: str | None = None
+
+    @model_validator(mode="after")
+    def _says_how_common_it_is(self) -> Self:
+        if (self.rate is None) == (self.risk is None):
+            raise ValueError("needs either a rate, for a year, or a risk, for the horizon")
         return self
 
 
@@ -228,6 +264,8 @@ class Spec(Strict):
     other_features: FeatureSpec | None = None
     rules: dict[str, Rule] = Field(default_factory=dict)
     actions: dict[str, Action] = Field(default_factory=dict)
+    lifetime: LifetimeSpec | None = None
+    outcomes: dict[str, Outcome] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -248,13 +286,33 @@ class Spec(Strict):
         for name in self.features.keys() & self.target.columns:
             part = "the target" if name == self.target.column else "in [target]"
             raise ValueError(f"features.{name} is {part}, so it is no feature")
-        if self.actions and self.recommend is None:
-            raise ValueError("[actions] are for plans, so add a [recommend] table")
-        for key in ("hazard_ratio", "fhir"):
+        for key in ("actions", "lifetime"):
+            if getattr(self, key) and self.recommend is None:
+                raise ValueError(f"[{key}] is for plans, so add a [recommend] table")
+        if self.outcomes and self.lifetime is None:
+            raise ValueError("[outcomes] need [lifetime], whose horizon they are counted over")
+        for key in ("hazard_ratio", "hazard_ratios", "fhir"):
             if getattr(self.other_features, key, None):
                 raise ValueError(f"a {key} is for one feature, not for other_features")
         if self.other_features and self.other_features.role == "derived":
             raise ValueError("other_features are columns of the table, so they cannot be derived")
+        return self
+
+    @model_validator(mode="after")
+    def _ratios_suit_their_outcomes(self) -> Self:
+        for table in ("features", "actions"):
+            for name, owner in getattr(self, table).items():
+                if owner.hazard_ratio and owner.hazard_ratio.years_to_full:
+                    raise ValueError(
+                        f"{table}.{name}.hazard_ratio.years_to_full: is only for other outcomes; "
+                        "give the main one's ratio over the whole horizon"
+                    )
+                for outcome in (o for o in owner.hazard_ratios or () if o not in self.outcomes):
+                    hint = f"; {suggestion(outcome, self.outcomes)}" if self.outcomes else ""
+                    raise ValueError(
+                        f"{table}.{name}.hazard_ratios.{outcome}: {quoted(outcome)} is not one of "
+                        f"the [outcomes]{hint}"
+                    )
         return self
 
 

@@ -1,7 +1,7 @@
 """A spec's rules, and what they say about one person: scope, warnings, locks and requirements."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -13,9 +13,9 @@ from nextbest.errors import SpecError, quoted, suggestion
 from nextbest.spec.conditions import never_worse, with_todays
 from nextbest.spec.formula_parser import parse
 from nextbest.spec.formulas import Formula, Node, constant
-from nextbest.spec.model_toml import Action, Rule
-from nextbest.spec.programs import Program
+from nextbest.spec.model_toml import Action, Rule, names_and_tags
 from nextbest.spec.schema import Instance, Schema
+from nextbest.spec.today import FormulasOfToday, Today, readable, without_risk
 
 _SEVERITIES = ["critical", "warning", "info"]
 _ALWAYS = Formula(constant(1))
@@ -29,6 +29,10 @@ class Verdict:
     warnings: list[Notice] = field(default_factory=list)
     """The most severe come first."""
     is_in_scope: bool = True
+    instead_of_a_plan: list[Notice] = field(default_factory=list)
+    """The warnings of the rules that replace the plan, if one does, and of the other grave ones."""
+    may_be_urgent: list[int] = field(default_factory=list)
+    """The imputed columns that could fire a rule that is critical, or that replaces the plan."""
     needed: list[int] = field(default_factory=list)
     """The imputed columns whose guesses a rule refuses, or puts out of scope."""
     locked: set[str] = field(default_factory=set)
@@ -59,21 +63,33 @@ class FindingsVerdict:
 
 
 class _CheckedRule:
-    def __init__(self, name: str, rule: Rule, schema: Schema, actions: Collection[str]) -> None:
+    def __init__(
+        self, name: str, rule: Rule, schema: Schema, actions: Mapping[str, list[str]]
+    ) -> None:
+        """`actions` says which of them each name or tag stands for."""
         self.name, features = name, {feature.name: feature for feature in schema}
         self.refuses, self.is_about_scope = rule.refuse, rule.out_of_scope
-        self.when, self.require = _ALWAYS, None
+        self.replaces_plan = rule.replaces_plan
+        self.is_urgent = rule.replaces_plan or (rule.severity == "critical" and bool(rule.message))
+        with_risk, self.require = _ALWAYS, None
         if rule.when is not None:
-            self.when = parse(rule.when, f"rules.{name}.when", features, is_condition=True)
-        self.fires = self.when
+            with_risk = parse(rule.when, f"rules.{name}.when", readable(schema), is_condition=True)
+        self.fires = self.when = without_risk(with_risk, schema)
+        self.reads_risk = self.when is not with_risk
+        if self.reads_risk and rule.require is not None:
+            raise SpecError(f"rules.{name}.when: cannot read `risk`, since the rule has a require")
         if rule.require is not None:
             key = f"rules.{name}.require"
             self.require = parse(rule.require, key, features, is_condition=True, has_before=True)
             self.fires = Formula(Node("and", (self.when.root, Node("not", (self.require.root,)))))
+        self.given_risk = (with_risk,) * 2 if self.reads_risk else (self.when, self.fires)
+        """`when` and `fires` for someone who has a risk. Those two are for anyone else."""
 
-        _check_names(rule.lock, [*features, *actions], f"rules.{name}.lock")
-        _check_names(rule.ask, list(features), f"rules.{name}.ask")
-        self.lock, self.ask = rule.lock, [schema.columns[name] for name in rule.ask]
+        kinds = "a feature, an action or a tag" if actions else "a feature"
+        _check_names(rule.lock, [*features, *actions], f"rules.{name}.lock", kinds)
+        _check_names(rule.ask, list(features), f"rules.{name}.ask", "a feature")
+        self.lock = [each for locked in rule.lock for each in actions.get(locked, [locked])]
+        self.ask = [schema.columns[name] for name in rule.ask]
         self.locked_tests = [schema.columns[name] for name in rule.lock if name in features]
         for locked in rule.lock:
             if locked in features and features[locked].role in ("indirect", "derived"):
@@ -83,7 +99,7 @@ class _CheckedRule:
                 )
         self.notice = None
         if rule.message is not None:
-            names = [schema[column].name for column in self.fires.columns]
+            names = [schema[c].name for c in self.given_risk[1].columns if c < len(schema)]
             self.notice = Notice(
                 code="rule", rule=name, features=names, severity=rule.severity, message=rule.message
             )
@@ -93,10 +109,10 @@ class _CheckedRule:
         return np.asarray(self.fires(rows) == 0)
 
 
-def _check_names(names: list[str], known: list[str], key: str) -> None:
+def _check_names(names: list[str], known: list[str], key: str, kinds: str) -> None:
     for name in names:
         if name not in known:
-            raise SpecError(f"{key}: {quoted(name)} is not a feature; {suggestion(name, known)}")
+            raise SpecError(f"{key}: {quoted(name)} is not {kinds}; {suggestion(name, known)}")
 
 
 class RuleSet:
@@ -107,9 +123,16 @@ class RuleSet:
     ) -> None:
         self._schema, actions = schema, actions or {}
         by_severity = sorted(rules, key=lambda name: _SEVERITIES.index(rules[name].severity))
-        self._rules = [_CheckedRule(name, rules[name], schema, actions) for name in by_severity]
+        named = names_and_tags(actions)
+        self._rules = [_CheckedRule(name, rules[name], schema, named) for name in by_severity]
+        self._replacing = {rule.name for rule in self._rules if rule.replaces_plan}
+        self._grave = {rule.name for rule in self._rules if rule.is_urgent or rule.is_about_scope}
+        self.read_the_risk = any(rule.reads_risk for rule in self._rules)
         self.limits_of_the_model = list(self._limits(actions))
-        self._program = Program([f.root for rule in self._rules for f in (rule.when, rule.fires)])
+        self._formulas = FormulasOfToday(
+            [formula for rule in self._rules for formula in rule.given_risk],
+            [formula for rule in self._rules for formula in (rule.when, rule.fires)],
+        )
 
     def _limits(self, actions: Mapping[str, Action]) -> Iterator[Formula]:
         """No plan may lead the risk model to a person who cannot exist, or is out of its scope.
@@ -145,28 +168,32 @@ class RuleSet:
         kept = [rule.is_kept(rows) for rule in self._rules if rule.refuses or rule.is_about_scope]
         return np.asarray(np.all([np.ones(len(rows), np.bool_), *kept], axis=0))
 
-    def verdict(self, person: Instance, faults: Faults) -> Verdict:
+    def verdict(self, today: Today, faults: Faults) -> Verdict:
         """An imputed value counts as unknown, in whichever way is the safer.
 
         So a warning is given only if it holds whatever that value is, and a lock or a
         requirement applies if it might.
         """
-        verdict, schema, row = Verdict(), self._schema, person.row
+        verdict, schema, person, row = Verdict(), self._schema, today.person, today.person.row
         if person.derivation is not schema.derivation:
             for column, sources in schema.behind_measured(person).items():
                 verdict.might_lock[schema[column].name] = list(sources)
-        guessed = self._program(row[None]).reshape(-1, 2).tolist()
-        ranges = self._program.bounds(*person.known_range).tolist() if person.imputed else None
-        for at, (rule, (applies, fires)) in enumerate(zip(self._rules, guessed, strict=True)):
+        values = self._formulas.values(today)
+        ranges = self._formulas.ranges(today) if person.imputed else None
+        for at, rule in enumerate(self._rules):
+            applies, fires = values[2 * at], values[2 * at + 1]
             if math.isnan(applies + fires):
                 self._add_faults(rule, _undefined(rule), faults, "instance")
                 continue
-            (surely, maybe), surely_fires = (applies, applies), fires
-            if ranges and (unknown := person.imputed_sources(rule.fires.columns)):
-                (surely, maybe), (surely_fires, _) = ranges[2 * at : 2 * at + 2]
-            else:
-                unknown = []
-            if not maybe:
+            if not (ranges[2 * at][1] if ranges else applies):
+                continue
+            surely, surely_fires = applies, fires
+            if unknown := today.needs(rule.given_risk[1].columns) if ranges else []:
+                assert ranges
+                (surely, _), (surely_fires, may_fire) = ranges[2 * at : 2 * at + 2]
+                if rule.is_urgent and may_fire > surely_fires:
+                    verdict.may_be_urgent += unknown
+            elif not applies:
                 continue
             if surely:
                 verdict.locked.update(rule.lock)
@@ -182,6 +209,9 @@ class RuleSet:
                 verdict.is_in_scope &= not rule.is_about_scope
             elif fires and (rule.refuses or rule.is_about_scope):
                 verdict.needed += unknown
+        fired = {notice.rule for notice in verdict.warnings}
+        if not fired.isdisjoint(self._replacing):
+            verdict.instead_of_a_plan = [n for n in verdict.warnings if n.rule in self._grave]
         return verdict
 
     def for_findings(self, observed: Mapping[int, float], faults: Faults) -> FindingsVerdict:
@@ -189,7 +219,7 @@ class RuleSet:
         verdict = FindingsVerdict()
         if not self._rules:
             return verdict
-        low, high = self._schema.bounds.copy()
+        (low, high), observed = self._schema.bounds.copy(), self._schema.with_defaults(observed)
         low[list(observed)] = high[list(observed)] = list(observed.values())
         for rule in self._rules:
             if unknown := [column for column in rule.fires.columns if column not in observed]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from nextbest.arrays import Floats, Ints, frozen
 from nextbest.errors import listed, suggestion
 from nextbest.spec.derived import Derivation, agrees
 from nextbest.spec.features import Feature
+from nextbest.spec.formula_parser import parse
 from nextbest.spec.plausible import plausible_range
 from nextbest.spec.values import tidy
 
@@ -21,8 +22,8 @@ _HINTS = 10
 _PLAIN = frozenset({bool, int, float, str, type(None)})
 _CONTRADICTION = 0.1  # A derived value that is off by a larger share was not just rounded or stale.
 
-Draw = Callable[[Mapping[int, float], Derivation], Floats]
-"""From the known values by column to whole rows, of which the first is the likeliest."""
+Draw = Callable[[Mapping[int, float], Mapping[int, float], Derivation], Floats]
+"""From the known and assumed values by column to whole rows. The first is the likeliest."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,14 @@ class Instance:
     values: dict[str, Value]
     """Each feature's value as it was sent, imputed or derived."""
     imputed: dict[int, tuple[float, float]]
-    """By the column of each value that was drawn, the least and the greatest that it could be."""
+    """By the column of each value that is not known, the least and the greatest that it could be."""
     warnings: list[Notice]
     derivation: Derivation
     """It keeps a derived value that was measured, where a formula would rest on guesses."""
     draws: Floats | None = None
     """Shape (draws, features): whole rows that they might be, if their gaps were drawn."""
+    assumed: list[int] = field(default_factory=list)
+    """The columns that hold their default. Those that this person is asked are `imputed` too."""
 
     @cached_property
     def known_range(self) -> tuple[Floats, Floats]:
@@ -65,6 +68,15 @@ class Schema:
         self.derivation = Derivation({feature.name: feature for feature in features})
         self._plausible = [plausible_range(feature, training_rows) for feature in features]
         self._entered = set(range(len(features))) - self.derivation.formulas.keys()
+        self._defaults = {
+            c: f.encode(f.default) for c, f in enumerate(self) if f.default is not None
+        }
+        by_name = {feature.name: feature for feature in features}
+        self.asked_when = {
+            column: parse(f.ask_when, f"features.{f.name}.ask_when", by_name, is_condition=True)
+            for column, f in enumerate(features)
+            if f.ask_when is not None
+        }
         self._ordinary = {f.name: (c, *_ordinary_values(f)) for c, f in enumerate(features)}
         self._seen = [
             (-math.inf, math.inf)
@@ -99,7 +111,7 @@ class Schema:
 
     def example(self) -> dict[str, Value]:
         """A made-up person. It has no derived features, which would disagree once it is edited."""
-        return {feature.name: feature.example for feature in self if feature.role != "derived"}
+        return {feature.name: feature.example for feature in self if not feature.is_optional}
 
     def typical_row(self) -> Floats:
         """Shape (features,): each feature's training median or mode, in array form."""
@@ -144,7 +156,7 @@ class Schema:
     ) -> Instance:
         """Read an instance. The result is only valid if nothing was added to `faults`.
 
-        Without `draw`, a missing value is a fault.
+        Without `draw`, a missing value that has no default is a fault.
         """
         values: dict[str, Any] = dict(instance)
         if not _PLAIN.issuperset(map(type, values.values())):
@@ -156,6 +168,8 @@ class Schema:
         gaps = [
             column for column in absent if _is_missing(values.get(self[column].name), self[column])
         ]
+        assumed = [column for column in gaps if column in self._defaults]
+        gaps = [column for column in gaps if column not in self._defaults]
         for column in () if draw else gaps:
             faults.add("instance", self[column].name, detail='is missing; send it, or set "impute"')
         if len(faults) > earlier_faults:
@@ -165,19 +179,43 @@ class Schema:
         measured = {c: known[c] for c in self.derivation.formulas if c in known.keys() - derived}
         derivation, known = self.derivation.given(measured), known | derived
         warnings += self.range_warnings(known)
-        imputed, draws = {}, None
+        asked, draws = self._to_ask(known, assumed, derivation), None
+        if draw:
+            gaps += [c for c in asked if (self[c].usual, self[c].typical) != (None, None)]
+            assumed = [column for column in assumed if column not in gaps]
+        defaults = {column: self._defaults[column] for column in assumed}
         if draw and gaps and len(faults) == earlier_faults:
-            rows = draw(known, derivation)
-            imputed = {column: self[column].bounds for column in gaps}
-            known, draws = (
-                known | {column: rows[0, column] for column in gaps},
-                rows[len(rows) > 1 :],
-            )
+            rows = draw(known, defaults, derivation)
+            known |= {column: rows[0, column] for column in gaps}
+            draws = rows[len(rows) > 1 :]
+        if (gaps or assumed) and len(faults) == earlier_faults:
+            known |= defaults
             derived = self.derive(known, faults, "instance", derivation)[0]
         row, filled = np.zeros(len(self)), known | derived
         row[list(filled)] = list(filled.values())
-        values |= {self[c].name: self[c].decode(row[c]) for c in (*imputed, *derived)}
-        return Instance(row, values, imputed, warnings, derivation, draws)
+        values |= {
+            self[c].name: self[c].decode(filled.get(c, 0)) for c in (*gaps, *assumed, *derived)
+        }
+        imputed = {column: self[column].bounds for column in sorted({*gaps, *asked})}
+        return Instance(row, values, imputed, warnings, derivation, draws, assumed)
+
+    def with_defaults(self, known: Mapping[int, float]) -> dict[int, float]:
+        """The known values, and the defaults of those that this person need not be asked."""
+        absent = [column for column in self._defaults if column not in known]
+        asked = self._to_ask(known, absent, self.derivation)
+        return {c: self._defaults[c] for c in absent if c not in asked} | dict(known)
+
+    def _to_ask(
+        self, known: Mapping[int, float], assumed: list[int], derivation: Derivation
+    ) -> list[int]:
+        """Those of `assumed` whose `ask_when` may hold, whatever the values that are not known."""
+        if not (doubtful := [column for column in assumed if column in self.asked_when]):
+            return []
+        sure = {c: self._defaults[c] for c in assumed if c not in doubtful} | dict(known)
+        low, high = ends = self.bounds.copy()
+        ends[:, list(sure)] = list(sure.values())
+        derivation.fill_bounds(low, high)
+        return [column for column in doubtful if self.asked_when[column].bounds(low, high)[1]]
 
     def derive(
         self,

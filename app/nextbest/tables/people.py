@@ -22,6 +22,7 @@ _ROWS_COMPARED = 50
 # Many tables have these, and their few letters resemble other names by chance.
 _BOOKKEEPING = {"", "id", "name", "date", "dob", "site"}
 _ALIKE = 0.65  # Just low enough for two swapped letters out of three, as in "hld".
+_NEARLY_THE_SAME = 0.8
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class People:
         """
         features = {name: at for at, name in enumerate(table.columns) if name in schema.columns}
         if not (impute and features):
-            needed = [feature.name for feature in schema if feature.role != "derived"]
+            needed = [feature.name for feature in schema if not feature.is_optional]
             remedy = "; or impute what is missing" if features else ""
             require(needed, table.columns, table.name, remedy)
         others = _others(table.columns, features)
@@ -81,7 +82,7 @@ class People:
                 continue
             if not math.isnan(number):
                 values[name] = feature.decode(number)
-            elif not impute and feature.role != "derived":
+            elif not (impute or feature.is_optional):
                 written = f" ({quoted(cell)})" if cell else ""
                 faults.add("instance", name, detail=f"is missing{written}; fill it in, or impute")
         faults.raise_any()
@@ -113,6 +114,8 @@ def _is_named_like(feature: Feature, column: str) -> bool:
     if " ".join(theirs) in _BOOKKEEPING:
         return False
     short, long = sorted(("".join(ours), "".join(theirs)), key=len)
+    if feature.is_optional:  # Most tables rightly lack it, so only a close name is a doubt.
+        return SequenceMatcher(None, short, long).ratio() >= _NEARLY_THE_SAME
     letters = iter(long)
     is_abbreviation = len(short) > 1 and short[0] == long[0] and all(c in letters for c in short)
     stems = {word[:4] for word in ours + _words(feature.label or "") if len(word) > 2}

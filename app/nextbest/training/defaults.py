@@ -25,6 +25,8 @@ def complete(name: str, declared: FeatureSpec, column: Floats) -> Feature:
     low, high = float(column.min()), float(column.max())
     typical = declared.decode(_typical(declared, column))
     defaults: dict[str, Any] = {"name": name, "label": name, "example": typical, "typical": typical}
+    if declared.default is not None:
+        defaults["example"] = declared.default
     if declared.type != "boolean" and not declared.is_coded:
         defaults |= {"training_min": low, "training_max": high}
     if declared.is_numeric:

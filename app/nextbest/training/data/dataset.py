@@ -220,14 +220,6 @@ def _competing_classes(
             f"{(~labelled).sum():,} rows are empty there. If those had no event, give them a value "
             "such as 0. If their outcome is unknown, remove them"
         )
-    if target.condition and target.competing is None:
-        is_other = _meets_condition(target, reader) == 1 - event
-        if np.ptp(reader.numbers(target.column, plain_number(reader))[is_other].tolist() or 0):
-            raise SpecError(
-                f"target.competing: {column} has several values that are not the event. If none of "
-                "them rules it out, write competing = []. If one does, such as another cause of "
-                "death, list it there, and name the event in avoid, without at_most or at_least"
-            )
     return competing
 
 
@@ -252,7 +244,7 @@ def avoided_class(target: TargetSpec, classes: list[str]) -> int:
 
 def _reader(spec: Spec, source: Source, features: Mapping[str, FeatureSpec]) -> ColumnReader:
     table = Table(source, [*spec.target.columns, *features], spec.table)
-    needed = [name for name, feature in features.items() if feature.role != "derived"]
+    needed = [name for name, feature in features.items() if not feature.is_optional]
     require([*spec.target.columns, *needed], table.columns, table.name)
     return ColumnReader(table)
 
@@ -260,7 +252,7 @@ def _reader(spec: Spec, source: Source, features: Mapping[str, FeatureSpec]) -> 
 def _find_decimal_marks(
     spec: Spec, features: Mapping[str, FeatureSpec], reader: ColumnReader
 ) -> None:
-    """Only a derived feature may lack its column."""
+    """Only an optional feature may lack its column."""
     present = {name: feature for name, feature in features.items() if name in reader.cells}
     reader.find_decimal_marks(present | dict.fromkeys(spec.target.columns, plain_number(reader)))
 
@@ -274,6 +266,8 @@ def _read_rows(
     for column, (name, feature) in enumerate(features.items()):
         if name in reader.cells:
             given[:, column] = reader.numbers(name, feature)
+        if feature.default is not None:
+            given[np.isnan(given[:, column]), column] = feature.encode(feature.default)
     reader.raise_any()
 
     rows, overridden = given.copy(), {}

@@ -1,6 +1,7 @@
 """The paper's protocol (section 4.1.4): advice from one half, judged by models of the other."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -28,6 +29,8 @@ from nextbest.training.evaluate.advice_results import (
     BudgetResult,
     CalibrationBin,
     Curve,
+    OutcomeChances,
+    Outlook,
 )
 from nextbest.training.evaluate.error_rates import rate
 from nextbest.training.evaluate.judges import FAMILIES, JUDGE_LEAF, Judges
@@ -100,6 +103,7 @@ def evaluate_advice(
         subgroups=_subgroups(model.fitted, held_out, avoid, risks, groups, protocol),
         support=model.manifest.quality.support,
         results=[_summary(plans, weights) for plans in zip(*by_person, strict=True)],
+        outlook=_outlook(fitted, held_out, protocol),
         one_person=_one_person(by_person, protocol.solvers[0], training),
         risk=risk_quality(held_out, avoid, risks),
         calibration=_calibration(held_out, avoid, risks),
@@ -113,13 +117,16 @@ def evaluate_formula(spec: Spec, home: Path, data: Dataset, protocol: Protocol) 
     assert spec.recommend
     avoid, data = avoided_class(spec.target, data.classes), _in_scope(spec, data)
     risks = formula_risk(str(spec.recommend.formula), data, avoid).risk(data.imputed_rows())
-    by_group = {}
-    if groups := {column: subgroups.groups_of([data], column) for column in protocol.by}:
+    by_group, outlook = {}, None
+    groups = {column: subgroups.groups_of([data], column) for column in protocol.by}
+    if groups or spec.lifetime:
         model = train(spec.model_copy(update={"diagnose": None}), Sources(home), lambda _: None)
         by_group = _subgroups(model.fitted, data, avoid, risks, groups, protocol)
+        outlook = _outlook(model.fitted, data, protocol)
     return AdviceEvaluation(
         model=spec.name,
         subgroups=by_group,
+        outlook=outlook,
         held_out_rows=len(data.rows),
         risk=risk_quality(data, avoid, risks),
         calibration=_calibration(data, avoid, risks),
@@ -178,6 +185,40 @@ def _subgroups(
         return found
 
     return {column: [measured(*each) for each in own.items()] for column, own in groups.items()}
+
+
+def _outlook(fitted: Fitted, data: Dataset, protocol: Protocol) -> Outlook | None:
+    if fitted.lifetime is None:
+        return None
+    sample, settings = (
+        data.sample(protocol.people),
+        BudgetedSettings(impute=True, indirect=protocol.indirect),
+    )
+    results = many(fitted, settings, sample.rows, lambda row, _: _known(data, row))
+    found = {row: plan for row, (plan, _) in enumerate(results) if plan and plan.years_gained}
+    if not found:
+        return None
+    plans, weights = list(found.values()), sample.row_weights[list(found)]
+
+    def mean(figures: Iterable[float]) -> float:
+        return float(np.average(list(figures), weights=weights))
+
+    benefit = mean(p.benefit.estimate if p.benefit else np.nan if parts_of(p) else 0 for p in plans)
+    treated = mean(bool(parts_of(plan)) for plan in plans)
+    return Outlook(
+        people=len(plans),
+        benefit=None if np.isnan(benefit) else benefit,
+        number_needed_to_treat=math.ceil(treated / benefit) if benefit > 0 else None,
+        years_gained=mean(p.years_gained.estimate for p in plans if p.years_gained),
+        outcomes={
+            each[0].outcome: OutcomeChances(
+                label=each[0].label,
+                before=mean(chance.before for chance in each),
+                after=mean(chance.after for chance in each),
+            )
+            for each in zip(*(plan.outcomes or () for plan in plans), strict=True)
+        },
+    )
 
 
 def _calibration(data: Dataset, avoid: int, risks: Floats) -> list[CalibrationBin]:

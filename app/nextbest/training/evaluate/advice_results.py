@@ -53,6 +53,23 @@ class BudgetResult(BaseModel):
         return self.claimed_before.mean - self.claimed_after.mean
 
 
+class OutcomeChances(BaseModel):
+    label: str
+    before: float
+    after: float
+
+
+class Outlook(BaseModel):
+    """Means over held-out people's plans at the default budget. No table can check them."""
+
+    people: int
+    benefit: float | None
+    number_needed_to_treat: int | None
+    """Among those whose plan has a step."""
+    years_gained: float
+    outcomes: dict[str, OutcomeChances]
+
+
 class CalibrationBin(BaseModel):
     """A decile of predicted risk: its mean prediction, and the share who had the outcome."""
 
@@ -70,7 +87,7 @@ class Curve(BaseModel):
 
 
 class AdviceEvaluation(BaseModel):
-    """For a formula, only the risk is measured, and what is about plans is left empty."""
+    """For a formula, only the risk is measured, and no plan is judged."""
 
     model: str
     indirect: str = "anchored"
@@ -85,6 +102,7 @@ class AdviceEvaluation(BaseModel):
     subgroups: dict[str, list[Subgroup]] = {}
     support: dict[str, Support] = {}
     results: list[BudgetResult] = []
+    outlook: Outlook | None = None
     one_person: dict[str, list[float]] = {}
     """A typical person's change in each feature at each budget, in units of its scale."""
     risk: RiskQuality | None

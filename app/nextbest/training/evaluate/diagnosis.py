@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 from nextbest.api import Faults
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.diagnose.costs import cost_matrix, with_miss_factors, with_referral
-from nextbest.spec.model_toml import Panel, Spec
+from nextbest.spec.model_toml import Panel, Spec, names_and_tags
 from nextbest.spec.rules import RuleSet
 from nextbest.spec.schema import Schema
 from nextbest.training.data.dataset import Dataset
@@ -75,11 +75,14 @@ def evaluate_diagnosis(
     table of error costs is scaled so that its mean over all mistakes is that cost.
     """
     # Actions belong to [recommend], so they go with it, and so do the locks on them.
+    actions = names_and_tags(spec.actions)
     rules = {
-        name: rule.model_copy(update={"lock": [x for x in rule.lock if x not in spec.actions]})
+        name: rule.model_copy(update={"lock": [x for x in rule.lock if x not in actions]})
         for name, rule in spec.rules.items()
     }
-    spec = spec.model_copy(update={"recommend": None, "actions": {}, "rules": rules})
+    spec = spec.model_copy(
+        update={"recommend": None, "actions": {}, "lifetime": None, "outcomes": {}, "rules": rules}
+    )
     scope = RuleSet(rules, splits[0][0].schema)
     splits = [(training, rest.subset(in_scope(scope, rest.rows))) for training, rest in splits]
     groups = {column: groups_of([held_out for _, held_out in splits], column) for column in by}

@@ -4,7 +4,13 @@ from dataclasses import replace
 
 from nextbest.diagnose.explain import in_words
 from nextbest.plan.replies import Support
-from nextbest.training.evaluate.advice_results import AdviceEvaluation, Band, BudgetResult, Curve
+from nextbest.training.evaluate.advice_results import (
+    AdviceEvaluation,
+    Band,
+    BudgetResult,
+    Curve,
+    Outlook,
+)
 from nextbest.training.evaluate.diagnosis import DiagnosisEvaluation, Point
 from nextbest.training.evaluate.error_rates import Rate
 from nextbest.training.evaluate.judges import FAMILIES
@@ -23,9 +29,10 @@ _COST_AXES = {"tests": "Mean tests", "spent": "Mean money spent"}
 
 def advice_sections(evaluation: AdviceEvaluation) -> list[Section]:
     """The first section holds the main table, and the paper's Figures 1 to 4."""
+    outlook = [_outlook_section(evaluation.outlook)] if evaluation.outlook else []
     if not evaluation.results:
-        return [_risk_model_section(evaluation)]
-    sections = [_advice_section(evaluation), _risk_model_section(evaluation)]
+        return [_risk_model_section(evaluation), *outlook]
+    sections = [_advice_section(evaluation), *outlook, _risk_model_section(evaluation)]
     if evaluation.support:
         sections.insert(1, _support_section(evaluation.support))
     if scores := evaluation.indirect_r_squared:
@@ -89,6 +96,22 @@ def _advice_section(evaluation: AdviceEvaluation) -> Section:
         Table(header, [_budget_row(result) for result in evaluation.results], notes),
         figure(charts),
     )
+
+
+def _outlook_section(outlook: Outlook) -> Section:
+    text = (
+        f"Means over the plans of {outlook.people} people, at the default budget. They follow from "
+        "the spec's figures, which this table cannot check. A plan gains "
+        f"{outlook.years_gained:.2f} years alive and free of the outcome."
+    )
+    if outlook.benefit and outlook.number_needed_to_treat:
+        text += (
+            f" Its benefit is {100 * outlook.benefit:.1f} points. Among those with a step to take, "
+            f"the number needed to treat is {outlook.number_needed_to_treat}."
+        )
+    rows = [[o.label, f"{o.before:.1%}", f"{o.after:.1%}"] for o in outlook.outcomes.values()]
+    table = Table(["Within the horizon", "Without the plan", "With it"], rows) if rows else None
+    return Section("Years and other outcomes", text, table)
 
 
 def _support_section(support: dict[str, Support]) -> Section:

@@ -1,0 +1,58 @@
+"""What a rule or an action reads of a person today: their features, and then their risk."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nextbest.spec.conditions import without
+from nextbest.spec.features import FeatureSpec
+from nextbest.spec.formulas import Formula
+from nextbest.spec.programs import Program
+from nextbest.spec.schema import Instance, Schema
+
+
+class Today(NamedTuple):
+    person: Instance
+    risk: float | None = None
+    risk_gaps: Sequence[int] = ()
+    """The imputed columns that the risk reads. With any of them, the risk is not known either."""
+
+    def needs(self, columns: Collection[int]) -> list[int]:
+        """The imputed columns on which a formula rests, if it reads these."""
+        through_risk = self.risk_gaps if len(self.person.row) in columns else ()
+        return sorted({*self.person.imputed_sources(columns), *through_risk})
+
+
+def readable(schema: Schema) -> dict[str, FeatureSpec]:
+    """The names that such a formula may use. A feature that is called `risk` keeps its name."""
+    features: dict[str, FeatureSpec] = {feature.name: feature for feature in schema}
+    features.setdefault("risk", FeatureSpec())
+    return features
+
+
+def without_risk(condition: Formula, schema: Schema) -> Formula:
+    """The condition for someone who has no risk: a comparison that reads it is false."""
+    return without(condition, [len(schema)]) if len(schema) in condition.columns else condition
+
+
+class FormulasOfToday:
+    """Several formulas that are worked out together, each with its form for people with no risk."""
+
+    def __init__(self, formulas: Sequence[Formula], riskless: Sequence[Formula]) -> None:
+        self._with, self._without = (Program([f.root for f in fs]) for fs in (formulas, riskless))
+
+    def values(self, today: Today) -> list[float]:
+        row = np.array([[*today.person.row.tolist(), today.risk or 0.0]])
+        found: list[float] = self._program(today)(row)[0].tolist()
+        return found
+
+    def ranges(self, today: Today) -> list[list[float]]:
+        """The least and the greatest that each could be, whatever the imputed values really are."""
+        risks = (0, 1) if today.risk_gaps else (today.risk or 0.0,) * 2
+        ends = map(np.append, today.person.known_range, risks)
+        found: list[list[float]] = self._program(today).bounds(*ends).tolist()
+        return found
+
+    def _program(self, today: Today) -> Program:
+        return self._without if today.risk is None else self._with
