@@ -63,7 +63,8 @@ class Lifetime:
             raise SpecError(f"lifetime.age: {quoted(spec.age)} must be a fixed number of years")
         self.labels = {name: outcome.label or name for name, outcome in outcomes.items()}
         self._is_fatal = frozen(np.array([o.fatal for o in outcomes.values()], np.bool_))
-        self._as_risks = [k for k, outcome in enumerate(outcomes.values()) if outcome.rate is None]
+        self._is_risk = frozen(np.array([o.rate is None for o in outcomes.values()], np.bool_))
+        self._competes = self._is_fatal * float(spec.allows_for_death)
         formulas = [self._checked(name, outcome) for name, outcome in outcomes.items()]
         self._program = Program([formula.root for formula in formulas])
 
@@ -94,8 +95,7 @@ class Lifetime:
         if derivation.formulas:
             later = later[np.logical_and.accumulate(~np.isnan(later).any(axis=1))]
         risks = np.array([risk, *(self._model.risk(later).tolist() if len(later) else ())])
-        is_competing = self._is_fatal & spec.allows_for_death
-        main = _yearly_rates(risks, spec.horizon, self._growth, is_competing @ others)
+        main = _yearly_rates(risks, spec.horizon, self._growth, self._competes @ others)
         return Course(row, derivation, main, others)
 
     def outlook(
@@ -108,8 +108,8 @@ class Lifetime:
         """
         today, others = course.today, course.others
         # An action's own ratio counts all that it does to that outcome through the features.
-        counts = (after != today) & ~((self._has_own & taken) @ self._touches)
-        for outcome in (counts & self._slopes).any(axis=1).nonzero()[0].tolist():
+        counts = (after != today) > (self._has_own & taken) @ self._touches
+        for outcome in set((counts & self._slopes).nonzero()[0].tolist()):
             row = np.where(counts[outcome] & self._slopes[outcome], after, today)
             others = others.copy()
             others[outcome] = self._rates(self._aged(row, course.derivation))[outcome]
@@ -135,17 +135,13 @@ class Lifetime:
 
     def _rates(self, rows: Floats) -> Floats:
         """(outcomes, years). An outcome that the spec gives as a risk becomes a rate."""
-        values = self._program(rows).T.copy()
-        counted = math.ceil(max(self._spec.until - rows[0, self._age], self._step))
-        values[:, counted:] = values[:, counted - 1 : counted]
-        values[self._as_risks] = np.where(values[self._as_risks] <= 1, values[self._as_risks], -1)
-        if not (is_valid := ((values >= 0) & (values < np.inf)).all(axis=1)).all():
-            name = quoted(list(self.labels)[is_valid.argmin()])
+        spec, values = self._spec, self._program(rows)
+        counted = math.ceil(max(spec.until - rows[0, self._age], self._step))
+        rates, impossible = _as_rates(values, self._is_risk, counted, spec.horizon)
+        if impossible >= 0:
+            name = quoted(list(self.labels)[impossible])
             raise RequestError([Fault("/instance", f"gives the outcome {name} no possible rate")])
-        for outcome in self._as_risks:
-            risks = values[outcome, :: self._step].copy()
-            values[outcome] = _yearly_rates(risks, self._spec.horizon, np.nan, np.zeros(len(rows)))
-        return values
+        return rates
 
     def _checked(self, name: str, outcome: Outcome) -> Formula:
         """It is refused if, at some age, it is impossible whatever the other values are."""
@@ -180,6 +176,27 @@ class Lifetime:
         rows[:, self._age] = self._last_age - span, self._last_age
         hazards = -np.log1p(-self._model.risk(schema.derivation.fill(rows)).clip(1e-12, _SURE))
         return float(np.clip(np.log(hazards[1] / hazards[0]) / span, 0, _STEEPEST))
+
+
+@compiled
+def _as_rates(values: Floats, is_risk: Bools, counted: int, horizon: float) -> tuple[Floats, int]:
+    """From (years, outcomes) to rates, (outcomes, years), and an impossible outcome or else -1.
+
+    A formula need not hold past the `counted` years, so its last value is kept there.
+    """
+    rates, step = np.empty((values.shape[1], len(values))), math.ceil(horizon)
+    for k in range(len(rates)):
+        for year in range(len(values)):
+            rates[k, year] = value = values[min(year, counted - 1), k]
+            if not 0 <= value <= (1 if is_risk[k] else 1e300):
+                return rates, k
+        if is_risk[k]:
+            spread = _yearly_rates(
+                rates[k, ::step].copy(), horizon, math.nan, np.zeros(len(values))
+            )
+            for year in range(len(values)):
+                rates[k, year] = spread[year]
+    return rates, -1
 
 
 @compiled

@@ -82,38 +82,44 @@ class Choices:
     def within(self, budget: float, power: int | None = None) -> FeasibleSet:
         """It has only the levers that can move, with limits narrowed to what the budget buys."""
         power, levels, limit = power or self.settings.power, self.lever_set.levels, self._room
-        levers, origin, given = self.levers, self.origin(self.paid), None
-        is_open = np.full(len(levers), limit != 0)
+        levers, origin = self.levers, self.origin(self.paid)
         groups = self.required + [group for group in self.indicated if group[0] in self.paid]
-        if groups or self.fixed:
-            levers, replaces = levers.copy(), np.full(len(levers), -1)
-            for first, *others in groups:
-                is_open[others], replaces[others] = True, first
-                levers["cost_up"][others] -= levers["cost_up"][first]
-            for step in [*self.fixed, *(group[0] for group in groups)]:
-                is_open &= ~self.rivals[step] | (replaces == step)
-                is_open[step] = False
-            given = Given(self._cost(self.paid), replaces, limit)
-            limit += sum(len(group) > 1 for group in groups)
-        is_open[list(self.closed)] = False
-        allowance = budget * (1 + ROUNDING) - (given.cost if given else 0.0)
-        levers = frozen(projection.within_reach(frozen(levers), is_open, levels, allowance, power))
+        replaces = {index: first for first, *others in groups for index in others}
+        is_open = [
+            (limit != 0 or i in replaces) and i not in self.closed for i in range(len(levers))
+        ]
+        for step in [*self.fixed, *(group[0] for group in groups)]:
+            for index in [step, *self.rivals[step].nonzero()[0].tolist()]:
+                is_open[index] &= replaces.get(index) == step
+        if replaces:
+            costs = (levers := levers.copy())["cost_up"]
+            for index, first in replaces.items():
+                costs[index] -= costs[first]
+        spent = self._cost(self.paid)
+        allowance = budget * (1 + ROUNDING) - spent
+        levers = frozen(
+            projection.within_reach(
+                frozen(levers), np.array(is_open, np.bool_), levels, allowance, power
+            )
+        )
         indices = levers["index"]
         first_action = int(indices.searchsorted(self.lever_set.first_action))
-        has_actions = first_action < len(levers)
+        has_actions, given = first_action < len(levers), None
+        if groups or self.fixed:
+            given = Given(spent, [replaces.get(index, -1) for index in indices.tolist()], limit)
         return FeasibleSet(
             levers,
             levels,
             allowance,
             power,
-            int(min(limit, len(levers))),
+            int(min(limit + sum(len(group) > 1 for group in groups), len(levers))),
             self.conditions,
             self.transition,
             rivals=self.rivals.take(indices, 0).take(indices, 1) if has_actions else None,
             actions=indices[first_action:] - self.lever_set.first_action,
             action_count=has_actions * (len(self.levers) - self.lever_set.first_action),
             origin=origin,
-            given=given and given._replace(replaces=given.replaces[indices]),
+            given=given,
         )
 
     def origin(self, actions: Collection[int] = ()) -> Floats:
@@ -164,11 +170,9 @@ class Choices:
         return math.fsum(costs[index] for index in actions)
 
     def _fits(self, actions: frozenset[int], budget: float) -> bool:
-        return (
-            len(actions) <= self._room
-            and self._cost(actions) <= budget * (1 + ROUNDING)
-            and bool(self.keep_rules(self.origin(actions)[None])[0])
-        )
+        if len(actions) > self._room or self._cost(actions) > budget * (1 + ROUNDING):
+            return False
+        return len(actions) == 1 or bool(self.keep_rules(self.origin(actions)[None])[0])
 
 
 def choices_for(fitted: Fitted, person: Person, settings: Settings, faults: Faults) -> Choices:
@@ -204,7 +208,7 @@ def choices_for(fitted: Fitted, person: Person, settings: Settings, faults: Faul
     conditions = person.verdict.requirements + fitted.possible_values
     if person.risk is not None:
         conditions += fitted.rules.limits_of_the_model
-    rivals = _with_conflicts(fitted, offer.amounts[0])
+    rivals = _with_conflicts(fitted, offer)
     return Choices(
         lever_set, levers, closed, rivals, conditions, transition, settings, offer, ratios
     )
@@ -261,10 +265,10 @@ def _unsafe(
     return found
 
 
-def _with_conflicts(fitted: Fitted, values: Floats) -> Bools:
-    """The model's rivals, and the actions that would set a feature to different `values`."""
-    rivals, first = fitted.levers.rivals, fitted.levers.first_action
-    if fitted.actions.may_conflict:
+def _with_conflicts(fitted: Fitted, offer: Offer) -> Bools:
+    """The model's rivals, and the actions that would set a feature to different values."""
+    rivals, first, values = fitted.levers.rivals, fitted.levers.first_action, offer.amounts[0]
+    if any(offer.is_eligible[a] and offer.is_eligible[b] for a, b in fitted.actions.may_conflict):
         rivals = rivals.copy()
         rivals[first:, first:] |= (np.abs(values - values[:, None]) > 0).any(axis=2)
     return rivals

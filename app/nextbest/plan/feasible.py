@@ -28,7 +28,7 @@ class Given(NamedTuple):
     """The steps that every plan of a set has, since they are fixed or indicated."""
 
     cost: float
-    replaces: Ints
+    replaces: list[int]
     """For each lever of the set, the index of the given action that it would replace, or -1.
 
     Such a lever costs only the difference, and is no further change.
@@ -124,7 +124,7 @@ class FeasibleSet:
         """From (points, levers) to (points, all the model's levers)."""
         plans = self.origin[None].repeat(len(points), axis=0)
         plans[:, self.levers["index"]] = points
-        for lever, replaced in enumerate(self.given.replaces.tolist() if self.given else ()):
+        for lever, replaced in enumerate(self.given.replaces if self.given else ()):
             if replaced >= 0:
                 plans[:, replaced] *= 1 - points[:, lever]
         return plans
@@ -152,7 +152,9 @@ class FeasibleSet:
         if self.rivals is not None:
             result = projection.have_no_rivals(is_moved, self.rivals)
         if self.given and self.given.other_changes < self.max_changes:
-            result &= is_moved[:, self.given.replaces < 0].sum(axis=1) <= self.given.other_changes
+            result &= (
+                is_moved[:, np.less(self.given.replaces, 0)].sum(axis=1) <= self.given.other_changes
+            )
         for condition in self.conditions:
             result &= condition(states.rows, self.transition.today) == 1
         # Changing nothing is always allowed, even if `replace` mode then breaks a rule.

@@ -7,7 +7,7 @@ is taken at its full size, with the uncertainty of the trials.
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,13 +20,14 @@ from nextbest.fitted.ratios import HazardRatios, SplitEffect, under_hazard_ratio
 from nextbest.fitted.trees import TreeEnsemble
 from nextbest.person import Person
 from nextbest.plan.feasible import FeasibleSet
-from nextbest.plan.replies import Basis, Benefit, OtherOutcome, YearsGained
+from nextbest.plan.replies import Basis, Benefit, OtherOutcome
 from nextbest.plan.states import States, Transition
 
 _ESTIMATE_LOW_HIGH = np.array([0, 1, -1]) * DEVIATE
 # Someone with no risk still has plans, ranked by their hazard ratios. Any risk would rank them
 # alike, and this one never reaches a reply.
 _STAND_IN = 0.5
+_OUTCOME_FIELDS = tuple(OtherOutcome.model_fields)
 _NEARLY_SURE = 1 - 1e-15
 
 
@@ -95,15 +96,13 @@ class Objective:
             )
         ], risks[count:]
 
-    def outlook(
-        self, row: Floats, taken: Bools, assessment: Assessment
-    ) -> tuple[YearsGained | None, list[OtherOutcome] | None]:
-        """The years and the other outcomes of a plan, which leads to `row`.
+    def outlook(self, row: Floats, taken: Bools, assessment: Assessment) -> dict[str, Any]:
+        """The fields of a Plan that give its years and other outcomes. It leads to `row`.
 
         The plan acts on the main outcome for life as the one ratio that gives its benefit.
         """
         if not (self._model and (lifetime := self._fitted.lifetime)):
-            return None, None
+            return {}
         risk, benefit = self.risk_today, assessment.benefit
         drops = [risk - assessment.risk] * 3
         if benefit:
@@ -115,10 +114,14 @@ class Objective:
         estimate, low, high = years.tolist()
         if benefit is None and drops[0]:
             low = high = None
-        return YearsGained(estimate=estimate, low=low, high=high), [
-            OtherOutcome(outcome=name, label=label, before=c[0], after=c[1], low=c[2], high=c[3])
-            for (name, label), c in zip(lifetime.labels.items(), chances.tolist(), strict=True)
+        outcomes = [
+            dict(zip(_OUTCOME_FIELDS, (*names, *figures), strict=True))
+            for names, figures in zip(lifetime.labels.items(), chances.tolist(), strict=True)
         ]
+        return {
+            "years_gained": {"estimate": estimate, "low": low, "high": high},
+            "outcomes": outcomes,
+        }
 
     @cached_property
     def _course(self) -> Course:

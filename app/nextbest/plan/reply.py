@@ -87,25 +87,18 @@ def plan_replies(
     states = choices.transition.after(np.concatenate([wholes, *(v.plans for v in variants)]))
     assessments, other_risks = objective.assess(states, count)
 
-    fits = feasible.costs(points).sum(axis=1) + feasible.spent <= np.multiply(
-        budgets, 1 + 2 * ROUNDING
-    )
-    if not (fits & feasible.holds(points, states.only(slice(count)))).all():
+    costs = projection.move_costs(frozen(choices.levers), wholes, feasible.power).tolist()
+    fits = all(sum(c) <= b * (1 + 4 * ROUNDING) for c, b in zip(costs, budgets, strict=True))
+    if not (fits and all(feasible.holds(points, states.only(slice(count))).tolist())):
         raise RuntimeError(f"the solver {request.solver} returned an infeasible plan")
-    kept = list(solutions)
-    for at, (point, assessment) in enumerate(zip(points, assessments, strict=True)):
-        if _gains_too_little(person, choices, widest, assessment):
-            kept[at] = replace(kept[at], point=_without_optional_steps(widest, point))
-            too_small |= {at} if (kept[at].point != point).any() else set()
-        if (point != feasible.start).any() and assessment.risk >= widest.risk_at(
-            feasible.start
-        ) - NEGLIGIBLE:
-            kept[at], too_small = replace(kept[at], point=feasible.start), too_small - {at}
-    if any(a is not b and (a.point != b.point).any() for a, b in zip(kept, solutions, strict=True)):
+    if fewer := _with_fewer_steps(person, choices, widest, points, assessments):
+        kept = [
+            replace(s, point=fewer[at][0]) if at in fewer else s for at, s in enumerate(solutions)
+        ]
+        too_small |= {at for at, (_, had_gain) in fewer.items() if had_gain}
         return plan_replies(fitted, person, choices, widest, kept, budgets, too_small)
 
     plans, risks = [], iter(other_risks.tolist())
-    costs = projection.move_costs(frozen(choices.levers), wholes, feasible.power).tolist()
     for at, (solution, budget, assessment, variant) in enumerate(
         zip(solutions, budgets, assessments, variants, strict=True)
     ):
@@ -115,9 +108,7 @@ def plan_replies(
         fields["cost"] = min(fields["cost"], budget)
         reached = assessment.risk <= widest.target if widest.target >= 0 else None
         value = fields["cost"] if reached else assessment.risk
-        years, outcomes = objective.outlook(
-            row, wholes[at, fitted.levers.first_action :] != 0, assessment
-        )
+        fields |= objective.outlook(row, wholes[at, fitted.levers.first_action :] != 0, assessment)
         warnings = person.warnings + _notices(fitted, choices, taken)
         warnings += omissions.about_the_omitted(fitted, person, choices, budget, taken, tried)
         if taken:
@@ -146,8 +137,6 @@ def plan_replies(
                 hazard_ratio=assessment.hazard_ratio,
                 benefit=assessment.benefit,
                 number_needed_to_treat=_needed_to_treat(assessment),
-                years_gained=years,
-                outcomes=outcomes,
                 optimal=solution.optimal,
                 lower_bound=value if solution.optimal else bound and min(bound, value),
                 target_reached=reached,
@@ -179,7 +168,8 @@ class _Variants:
         if tried:
             self._with_each = plans[-tried:]
             np.copyto(self._with_each, start, where=choices.rivals.take(self._tried, axis=0))
-            self._with_each[range(tried), self._tried] = 1
+            for at, action in enumerate(self._tried):
+                self._with_each[at, action] = 1
 
     def read(
         self, risks: Iterator[float], before: float, after: float
@@ -199,19 +189,26 @@ class _Variants:
         return _shares(before - after, gains), tried
 
 
-def _gains_too_little(person: Person, choices: Choices, problem: Problem, plan: Assessment) -> bool:
-    gain = plan.benefit.estimate if plan.benefit else problem.objective.risk_today - plan.risk
-    least = choices.settings.min_benefit
-    return person.risk is not None and least > 0 and gain < least
-
-
-def _without_optional_steps(problem: Problem, point: Floats) -> Floats:
-    """The search's choice among the actions of a given group still stands, if the rules allow."""
-    feasible = problem.feasible
-    if feasible.given is None:
-        return feasible.start
-    kept = np.where(feasible.given.replaces >= 0, point, feasible.start)
-    return kept if feasible.holds(kept[None])[0] else feasible.start
+def _with_fewer_steps(
+    person: Person, choices: Choices, problem: Problem, points: Floats, plans: list[Assessment]
+) -> dict[int, tuple[Floats, bool]]:
+    """For each plan whose optional steps are not worth taking, its point without them, and whether
+    they gained anything. The search's choice within a given group stands, if the rules allow.
+    """
+    feasible, least, found = problem.feasible, choices.settings.min_benefit, {}
+    start = feasible.start
+    for at, (point, plan) in enumerate(zip(points, plans, strict=True)):
+        if point.tobytes() == start.tobytes():
+            continue
+        gain = plan.benefit.estimate if plan.benefit else problem.objective.risk_today - plan.risk
+        if plan.risk >= problem.risk_at(start) - NEGLIGIBLE and (point != start).any():
+            found[at] = start, False
+        elif person.risk is not None and least > max(gain, 0):
+            replaces = feasible.given.replaces if feasible.given else -1
+            kept = np.where(np.less(replaces, 0), start, point)
+            if (kept != point).any():
+                found[at] = kept if feasible.holds(kept[None])[0] else start, True
+    return found
 
 
 def _needed_to_treat(plan: Assessment) -> int | None:

@@ -109,9 +109,9 @@ def settings_for(fitted: Fitted, request: PlanSettings, faults: Faults, plans: i
 
 def _solver_options(request: PlanSettings, faults: Faults, plans: int) -> SolverOptions:
     solver = SOLVERS[request.solver]
-    options = faults.parse(
-        solver.options, {} if faults.has("solver") else request.options, "options"
-    )
+    options = solver.options()
+    if request.options and not faults.has("solver"):
+        options = faults.parse(solver.options, request.options, "options")
     if plans * options.evaluations > MOST_EVALUATIONS_IN_ALL:
         detail = f"ask for more than {MOST_EVALUATIONS_IN_ALL:,} evaluations over all the plans"
         faults.add("options", detail=f"{detail}; lower max_iters, or ask for fewer plans")

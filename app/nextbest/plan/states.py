@@ -67,7 +67,9 @@ class Transition:
         if len(columns):
             is_moved = (values != self.today[columns]).any(axis=0)
             columns, values = columns[is_moved], values.compress(is_moved, axis=1)
-        return self.states(columns, values, taken if taken.any() else taken[:, :0].copy())
+        return self.states(
+            columns, values, taken if np.count_nonzero(taken) else taken[:, :0].copy()
+        )
 
     def _rows(self, columns: Ints, values: Floats, taken: Bools, touches: Bools) -> Floats:
         rows = np.empty((len(values), len(self.today)))

@@ -32,7 +32,7 @@ def result_columns(fitted: Fitted, settings: BudgetedSettings) -> list[str]:
         names += [f"outcome.{name}.{end}" for name in fitted.lifetime.labels for end in _ENDS]
     if settings.impute:
         names += ["risk_low", "risk_high"]
-    if settings.impute or fitted.schema.asked_when:
+    if settings.impute or fitted.schema.asked:
         names.append("ask_next")
     return names + [f"after.{name}" for name in _movable(fitted)]
 

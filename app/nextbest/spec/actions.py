@@ -104,11 +104,12 @@ class ActionSet:
             f.name: self.touches[:, j].nonzero()[0].tolist() for j, f in enumerate(moved)
         }
         """By a feature's name, the actions that move it."""
-        self.may_conflict = any(
-            a.set.keys() & b.set.keys() and (a.group is None or a.group != b.group)
-            for a, b in combinations(self.specs, 2)
-        )
-        """Whether a plan could have two actions that set one feature."""
+        self.may_conflict = [
+            (i, j)
+            for (i, a), (j, b) in combinations(enumerate(self.specs), 2)
+            if a.set.keys() & b.set.keys() and (a.group is None or a.group != b.group)
+        ]
+        """The pairs of actions that a plan could have, and that set the same feature."""
 
     def __len__(self) -> int:
         return len(self.names)

@@ -15,6 +15,7 @@ from nextbest.spec.derived import Derivation, agrees
 from nextbest.spec.features import Feature
 from nextbest.spec.formula_parser import parse
 from nextbest.spec.plausible import plausible_range
+from nextbest.spec.programs import Program
 from nextbest.spec.values import tidy
 
 # Looking for a likely spelling is slow, so a flood of unknown names gets only a few hints.
@@ -72,11 +73,14 @@ class Schema:
             c: f.encode(f.default) for c, f in enumerate(self) if f.default is not None
         }
         by_name = {feature.name: feature for feature in features}
-        self.asked_when = {
-            column: parse(f.ask_when, f"features.{f.name}.ask_when", by_name, is_condition=True)
-            for column, f in enumerate(features)
-            if f.ask_when is not None
-        }
+        self.asked = [c for c, feature in enumerate(features) if feature.ask_when is not None]
+        """The columns that have a default, and yet are gaps for some people."""
+        conditions = (
+            parse(str(f.ask_when), f"features.{f.name}.ask_when", by_name, is_condition=True)
+            for f in map(features.__getitem__, self.asked)
+        )
+        self._ask_when = Program([condition.root for condition in conditions])
+        self._default_values = {c: self[c].decode(value) for c, value in self._defaults.items()}
         self._ordinary = {f.name: (c, *_ordinary_values(f)) for c, f in enumerate(features)}
         self._seen = [
             (-math.inf, math.inf)
@@ -165,11 +169,10 @@ class Schema:
             values = {name: None if _is_nan(value) else value for name, value in values.items()}
         earlier_faults, known = len(faults), self.encode(values, faults, "instance")
         absent = sorted(self._entered - known.keys())
-        gaps = [
-            column for column in absent if _is_missing(values.get(self[column].name), self[column])
-        ]
-        assumed = [column for column in gaps if column in self._defaults]
-        gaps = [column for column in gaps if column not in self._defaults]
+        if len(faults) > earlier_faults:  # A value that was refused is not also missing.
+            absent = [c for c in absent if _is_missing(values.get(self[c].name), self[c])]
+        assumed = [column for column in absent if column in self._defaults]
+        gaps = [column for column in absent if column not in self._defaults]
         for column in () if draw else gaps:
             faults.add("instance", self[column].name, detail='is missing; send it, or set "impute"')
         if len(faults) > earlier_faults:
@@ -191,11 +194,10 @@ class Schema:
         if (gaps or assumed) and len(faults) == earlier_faults:
             known |= defaults
             derived = self.derive(known, faults, "instance", derivation)[0]
-        row, filled = np.zeros(len(self)), known | derived
-        row[list(filled)] = list(filled.values())
-        values |= {
-            self[c].name: self[c].decode(filled.get(c, 0)) for c in (*gaps, *assumed, *derived)
-        }
+        filled = known | derived
+        row = np.array([filled.get(column, 0.0) for column in range(len(self))])
+        values |= {self.features[c].name: self._default_values[c] for c in assumed}
+        values |= {self[c].name: self[c].decode(row[c]) for c in (*gaps, *derived)}
         imputed = {column: self[column].bounds for column in sorted({*gaps, *asked})}
         return Instance(row, values, imputed, warnings, derivation, draws, assumed)
 
@@ -209,13 +211,16 @@ class Schema:
         self, known: Mapping[int, float], assumed: list[int], derivation: Derivation
     ) -> list[int]:
         """Those of `assumed` whose `ask_when` may hold, whatever the values that are not known."""
-        if not (doubtful := [column for column in assumed if column in self.asked_when]):
+        if set(self.asked).isdisjoint(assumed):
             return []
-        sure = {c: self._defaults[c] for c in assumed if c not in doubtful} | dict(known)
-        low, high = ends = self.bounds.copy()
-        ends[:, list(sure)] = list(sure.values())
+        sure = {c: self._defaults[c] for c in assumed if c not in self.asked} | dict(known)
+        low, high = (
+            np.array([sure.get(column, end) for column, end in enumerate(ends)])
+            for ends in self.bounds.tolist()
+        )
         derivation.fill_bounds(low, high)
-        return [column for column in doubtful if self.asked_when[column].bounds(low, high)[1]]
+        may_hold = self._ask_when.bounds(low, high)[:, 1].tolist()
+        return [c for c, may in zip(self.asked, may_hold, strict=True) if may and c in assumed]
 
     def derive(
         self,
@@ -296,6 +301,8 @@ class Schema:
 
 def _ordinary_values(feature: Feature) -> tuple[tuple[type, ...], float, float]:
     """The types and the range within which a value is its own array form, and needs no check."""
+    if feature.type == "boolean" and not feature.missing:
+        return (bool,), 0, 1
     if not feature.is_numeric or feature.missing:
         return (), 0, 0
     is_whole = feature.type == "integer" and not feature.is_fractional

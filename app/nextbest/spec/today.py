@@ -50,7 +50,9 @@ class FormulasOfToday:
     def ranges(self, today: Today) -> list[list[float]]:
         """The least and the greatest that each could be, whatever the imputed values really are."""
         risks = (0, 1) if today.risk_gaps else (today.risk or 0.0,) * 2
-        ends = map(np.append, today.person.known_range, risks)
+        ends = (
+            np.array([*e.tolist(), r]) for e, r in zip(today.person.known_range, risks, strict=True)
+        )
         found: list[list[float]] = self._program(today).bounds(*ends).tolist()
         return found
 

@@ -22,6 +22,8 @@ def surely_exceeds(feasible: FeasibleSet, grid: Grid, limit: int) -> bool:
     """A quick test that the grid has over `limit` plans. It counts those whose changes share the
     budget equally.
     """
+    if 2 ** len(grid.values) <= limit * 2**feasible.size:
+        return False
     changes = min(feasible.max_changes, 4)
     is_cheap = grid.costs <= feasible.allowance / (changes + 1e-9)
     plans = [1] + [0] * changes  # By their number of changes.
@@ -42,12 +44,14 @@ class Enumeration:
         return self._advance(self._first[:-1].copy(), limit, np.empty((0, 0))) < limit
 
     def batches(self) -> Iterator[Floats]:
-        """All plans but the one that changes nothing."""
-        steps, count = self._first[:-1].copy(), _BATCH
+        """All the plans, beginning with the one that changes nothing."""
+        steps, count, filled = self._first[:-1].copy(), _BATCH, 1
         while count == _BATCH:
             points = np.empty((_BATCH, len(steps)))
-            if count := self._advance(steps, _BATCH, points):
+            points[:filled] = self._feasible.start
+            if count := filled + self._advance(steps, _BATCH - filled, points[filled:]):
                 yield points[:count]
+            filled = 0
 
     def _advance(self, steps: Ints, count: int, points: Floats) -> int:
         limits = self._feasible.allowance, self._feasible.max_changes
@@ -66,14 +70,16 @@ class Scorer:
         Plans that break a rule are left out.
         """
         feasible = self._problem.feasible
-        yield feasible.start[None], self._problem.risks(feasible.start[None])
-        for points in enumeration.batches():
+        for batch, points in enumerate(enumeration.batches()):
             states = feasible.states(points)
             if feasible.has_rules:
                 is_kept = feasible.keep_rules(points, states)
                 points, states = points[is_kept], states.only(is_kept)
             if len(points):
-                yield points, self._risks(states)
+                risks = self._risks(states)
+                if not batch:  # A sum over masks rounds differently from the risk today.
+                    risks[0] = self._problem.known.setdefault(points[0].tobytes(), risks[0])
+                yield points, risks
 
     def _risks(self, states: States) -> Floats:
         objective, rows = self._problem.objective, states.rows

@@ -105,7 +105,7 @@ class Search:
     def all_scored(self, enumeration: Enumeration) -> tuple[Floats, Floats]:
         """The plans that keep the rules, (plans, levers), and their risks."""
         points, risks = zip(*self.scorer.scored(enumeration), strict=True)
-        return np.vstack(points), np.concatenate(risks)
+        return np.concatenate(points), np.concatenate(risks)
 
     def best_listed(self, problem: Problem, points: Floats, risks: Floats) -> Solution:
         """The proved optimum, given every plan of an enumeration and its risk."""
