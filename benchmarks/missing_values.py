@@ -1,22 +1,22 @@
 """Plans from a few answers, scored on the person's whole row, and the range of their risk."""
 
 import sys
+from collections import Counter
 
 import numpy as np
 
 from benchmarks import data
 from benchmarks.timing import print_table, timed
+from benchmarks.worlds import World
 from nextbest import Model, Plan
 from tests.recommend.rules import problem_of
 
-PEOPLE, PEOPLE_FOR_THE_ORDER = 120, 25
+PEOPLE, PEOPLE_FOR_THE_ORDER, COUNTS = 120, 30, [3, 6]
+_WORLD = World("subgroups", 0)
 SETS = {
-    "cvd": (lambda: data.halves(*data.bundled("cvd")), [3, 6, 12]),
-    "nhanes": (
-        lambda: data.nhanes().with_settings("recommend", forest={}, blend=True),
-        [5, 10, 20],
-    ),
-    "nhanes-paper": (data.nhanes, [5, 10, 20]),
+    "cvd": lambda: data.halves(*data.bundled("cvd")),
+    "nhanes": lambda: data.nhanes().with_settings("recommend", forest={}, blend=True),
+    "made-up": lambda: data.halves(_WORLD.spec(), _WORLD.table(3000)),
 }
 
 
@@ -32,15 +32,13 @@ def true_drop(model: Model, person: dict, plan: Plan) -> float:
     return keeps_rules * (problem.objective.risk_today - model.fitted.risk_model.risk(after)[0])
 
 
-def by_asking(model: Model, person: dict, counts: list[int]) -> list[float]:
-    known, drops = {}, {}
-    plan = model.recommend(known, impute=True)
-    for count in range(1, counts[-1] + 1):
-        if plan.ask_next:
-            known[plan.ask_next[0].feature] = person[plan.ask_next[0].feature]
-            plan = model.recommend(known, impute=True)
-        drops[count] = true_drop(model, person, plan)
-    return [*(drops[count] for count in counts), len(known)]
+def questions(model: Model, person: dict) -> list[str]:
+    asked: list[str] = []
+    while len(asked) < COUNTS[-1]:
+        if not (best := model.recommend({n: person[n] for n in asked}, impute=True).ask_next):
+            break
+        asked.append(best[0].feature)
+    return asked
 
 
 def in_order(model: Model, person: dict, names: list[str]) -> float:
@@ -48,14 +46,25 @@ def in_order(model: Model, person: dict, names: list[str]) -> float:
     return true_drop(model, person, plan)
 
 
-def best_fixed_order(model: Model, people: list[dict], length: int) -> list[str]:
-    """Each next feature is the one that adds most for these people, who are not the ones scored."""
-    order, features = [], model.describe().features
-    while len(order) < length:
+def best_fixed_order(model: Model, people: list[dict]) -> list[str]:
+    """The better of two orders for these people, who are not the ones scored.
+
+    One is built greedily, and so cannot see values that matter only together. The other is of the
+    questions that `ask_next` asks soonest and most often.
+    """
+
+    def total(names: list[str]) -> float:
+        return sum(in_order(model, person, names) for person in people)
+
+    greedy, features = [], model.describe().features
+    while len(greedy) < COUNTS[-1]:
         # Nothing else can matter until something may move.
-        left = [f.name for f in features if f.name not in order and (f.role == "direct" or order)]
-        order.append(max(left, key=lambda n: sum(in_order(model, p, [*order, n]) for p in people)))
-    return order
+        left = [f.name for f in features if f.name not in greedy and (f.role == "direct" or greedy)]
+        greedy.append(max(left, key=lambda name: total([*greedy, name])))
+    votes = Counter()
+    for person in people:
+        votes.update({name: 20 - at for at, name in enumerate(questions(model, person))})
+    return max(greedy, [name for name, _ in votes.most_common(COUNTS[-1])], key=total)
 
 
 def from_random_values(model: Model, people: list[dict], plans: list[Plan], count: int) -> tuple:
@@ -68,27 +77,28 @@ def from_random_values(model: Model, people: list[dict], plans: list[Plan], coun
 
 
 def measure(name: str) -> None:
-    load, counts = SETS[name]
-    split = load()
+    split = SETS[name]()
     model = split.fit()
     names = list(model.describe().example)
     seen, unseen = (part[names].dropna().to_dict("records") for part in (split.train, split.test))
     people = unseen[:PEOPLE]
     model.recommend({}, impute=True)  # This compiles, so that no timed call has to.
     plans, plan_seconds = timed(model.recommend, people)
-    ranges = [from_random_values(model, people, plans, count) for count in counts]
-    order = best_fixed_order(model, seen[:PEOPLE_FOR_THE_ORDER], counts[-1])
+    order = best_fixed_order(model, seen[:PEOPLE_FOR_THE_ORDER])
     whole = np.mean([plan.risk_before - plan.risk_after for plan in plans])
-    *asked, questions = np.mean([by_asking(model, person, counts) for person in people], axis=0)
-    rows = []
-    for count, drop, (covered, seconds) in zip(counts, asked, ranges, strict=True):
-        fixed = np.mean([in_order(model, person, order[:count]) for person in people])
-        shares = (f"{share:.0%}" for share in (drop / whole, fixed / whole, covered))
+    asked, rows = [questions(model, person) for person in people], []
+    for count in COUNTS:
+        drops = [
+            np.mean([in_order(model, p, own[:count]) for p, own in zip(people, each, strict=True)])
+            for each in (asked, [order] * len(people))
+        ]
+        covered, seconds = from_random_values(model, people, plans, count)
+        shares = (f"{share:.0%}" for share in (*np.divide(drops, whole), covered))
         rows.append([count, *shares, f"{seconds / plan_seconds:.1f}"])
     print_table(
         [f"{name}: answers", "`ask_next`", "Best fixed order", "Range covers", "Plans a call"], rows
     )
-    print(f"It asked {questions:.1f} of at most {counts[-1]} questions. The fixed order: {order}")
+    print(f"The fixed order: {order}")
 
 
 if __name__ == "__main__":

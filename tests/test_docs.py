@@ -49,6 +49,8 @@ def test_every_spec_key_is_documented():
         FeatureSpec,
         spec.Rule,
         spec.Action,
+        spec.LifetimeSpec,
+        spec.Outcome,
         HazardRatio,
     ]
     assert (
@@ -70,6 +72,13 @@ def test_the_example_of_a_treatment_gives_a_plan():
     model = nextbest.train(tomllib.loads(blocks("docs/spec.md", "toml")[2]))
     plan = model.recommend({"age": 70, "ldl": 154.68, "statin_treated": False})
     assert plan.risk_after == pytest.approx(1 - (1 - plan.risk_before) ** 0.78**2)
+
+
+def test_the_example_of_a_harm_gives_its_chance():
+    model = nextbest.train(tomllib.loads("".join(blocks("docs/spec.md", "toml")[2:4])))
+    plan = model.recommend({"age": 30, "ldl": 60, "statin_treated": False})
+    bleed = plan.outcomes[1]
+    assert (bleed.before, bleed.after) == pytest.approx((0.0197, 0.028), abs=2e-4)
 
 
 def test_every_field_option_setting_and_warning_is_documented():

@@ -10,11 +10,14 @@ import sys, numba.core.event, nextbest
 from nextbest.service.warmup import warm_up
 from nextbest.plan.solvers import SOLVERS
 
-cvd, heart = (nextbest.load(f"{sys.argv[1]}/bundled/{name}") for name in ("cvd", "heart"))
-warm_up(cvd), warm_up(heart)
+names = "ascvd", "cvd", "heart"
+ascvd, cvd, heart = (nextbest.load(f"{sys.argv[1]}/bundled/{name}") for name in names)
+warm_up(ascvd), warm_up(cvd), warm_up(heart)
 with numba.core.event.install_recorder("numba:compiler_lock") as compilations:
     person, patient = cvd.describe().example, heart.describe().example
     cvd.predict(person)
+    for values in ({"age": 79.5}, {"known_cvd": True}, {"hdl": None}, {"smoker": False}):
+        ascvd.frontier(ascvd.describe().example | values, budgets=[0, 1, 9], impute=True)
     for solver in SOLVERS:
         cvd.recommend(person, solver=solver, cost_function="linear", max_changes=1)
         cvd.recommend({"fiber_g": 3}, solver=solver, impute=True, indirect="replace", budget=1)

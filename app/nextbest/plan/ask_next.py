@@ -32,6 +32,7 @@ _MOST_STEPS = 80  # For all of one person's levers together.
 _NUDGE = 1e-6
 _LEAST_SHARE = 0.003  # Of the drop that is in reach. A smaller gain is not worth a question.
 _NAMED = 3
+_URGENT = "It could show a need for urgent care"
 
 
 class _Moves(NamedTuple):
@@ -72,19 +73,18 @@ def values_to_ask(
     questions = _Questions(fitted, person, choices, problems, prices) if problems else None
     lists = []
     for plan in plans:
-        ranked, held = (
-            questions.ranked(plan.budget) if questions else {},
-            _holding_back(fitted, plan),
-        )
+        ranked = questions.ranked(plan.budget) if questions else {}
+        held = _holding_back(fitted, plan)
         scope = dict.fromkeys(person.decide_scope, "It decides whether this model applies.")
         if not ranked.keys() & person.needed or len(person.needed) < len(instance.imputed):
             scope |= dict.fromkeys(person.needed, "Without it, no risk can be given.")
         tiers = [
             scope,
-            dict.fromkeys(person.verdict.may_be_urgent, "It could show a need for urgent care."),
+            dict.fromkeys(person.verdict.may_be_urgent, f"{_URGENT}."),
             {c: reason for c, (reason, needs) in held.items() if needs.issubset(instance.assumed)},
             ranked,
             _deciding_what_is_due(choices, plan),
+            dict.fromkeys(person.verdict.seldom_urgent, f"{_URGENT}, though that is unlikely."),
             {c: "It could change the advice." for c in instance.assumed if c in instance.imputed},
         ]
         reasons: dict[int, str] = {}

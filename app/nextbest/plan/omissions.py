@@ -115,10 +115,7 @@ def why_no_steps(
     elif "imputed_not_advised" in codes:
         message = "Too little is known about this person to advise a change yet."
     elif can_move:
-        code, message = (
-            "no_gain",
-            "No step was found that is open to this person and lowers the risk.",
-        )
+        code, message = "no_gain", "None of the steps that this model can offer lowers this risk."
     elif "not_supported" in codes:
         message = "No feature is both free to move and supported by the training data."
     return [Notice(code=code, message=message)]

@@ -33,6 +33,8 @@ class Verdict:
     """The warnings of the rules that replace the plan, if one does, and of the other grave ones."""
     may_be_urgent: list[int] = field(default_factory=list)
     """The imputed columns that could fire a rule that is critical, or that replaces the plan."""
+    seldom_urgent: list[int] = field(default_factory=list)
+    """The same, for a rule that fires in none of the person's draws."""
     needed: list[int] = field(default_factory=list)
     """The imputed columns whose guesses a rule refuses, or puts out of scope."""
     locked: set[str] = field(default_factory=set)
@@ -192,7 +194,11 @@ class RuleSet:
                 assert ranges
                 (surely, _), (surely_fires, may_fire) = ranges[2 * at : 2 * at + 2]
                 if rule.is_urgent and may_fire > surely_fires:
-                    verdict.may_be_urgent += unknown
+                    is_drawn = not (rule.reads_risk or set(unknown) & set(person.assumed))
+                    is_rare = (
+                        is_drawn and person.draws is not None and rule.is_kept(person.draws).all()
+                    )
+                    (verdict.seldom_urgent if is_rare else verdict.may_be_urgent).extend(unknown)
             elif not applies:
                 continue
             if surely:

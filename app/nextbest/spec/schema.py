@@ -24,7 +24,7 @@ _PLAIN = frozenset({bool, int, float, str, type(None)})
 _CONTRADICTION = 0.1  # A derived value that is off by a larger share was not just rounded or stale.
 
 Draw = Callable[[Mapping[int, float], Mapping[int, float], Derivation], Floats]
-"""From the known and assumed values by column to whole rows. The first is the likeliest."""
+"""From known and assumed values by column to whole rows, of which the first is the likeliest."""
 
 
 @dataclass(frozen=True)
