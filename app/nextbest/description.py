@@ -61,6 +61,11 @@ class DiagnoseInfo(BaseModel):
     refer_cost: float | None = None
     min_recall: dict[str, float] = Field(default_factory=dict)
     panels: dict[str, Panel] = Field(default_factory=dict)
+    one_of: list[list[str]] = Field(default_factory=list)
+    not_after: dict[str, list[str]] = Field(default_factory=dict)
+    advice: dict[str, str] = Field(default_factory=dict)
+    pretest: dict[str, str] | None = Field(None, description="Its formulas, if it has no table.")
+    prevalence: dict[str, float] | None = None
     currency: str | None
     default: bool
 

@@ -110,7 +110,8 @@ def _show_floors(info: nextbest.ModelInfo, policy: str) -> None:
 
 def _show_question(step: Step, has_findings: bool) -> None:
     assert step.question
-    show(f"\nSo far: {_likeliest(step.posterior) if has_findings else 'nothing is known'}")
+    known = _likeliest(step.posterior) if has_findings or step.pretest else "nothing is known"
+    show(f"\nSo far: {known}" if step.posterior else "")
     _show_warnings(step)
     show(step.reason, style="dim")
     if step.panel:
@@ -123,7 +124,10 @@ def _show_question(step: Step, has_findings: bool) -> None:
     _show_note(question.note)
     width = max(len(answer.label) for answer in question.answers)
     for answer in question.answers:
-        show(f"  {answer.label:<{width}}  would give {_likeliest(answer.posterior)}")
+        if answer.probability is not None:
+            show(f"  {answer.label:<{width}}  would give {_likeliest(answer.posterior)}")
+        elif answer.value is not None:
+            show(f"  {answer.label}")
 
 
 def _show_member(feature: Feature) -> None:
@@ -133,7 +137,7 @@ def _show_member(feature: Feature) -> None:
 
 
 def _show_result(step: Step, interview: _Interview) -> None:
-    if step.diagnosis is None:
+    if step.diagnosis is None and step.stop_reason != "red_flag":
         show("\nNo diagnosis.", style="bold")
     elif step.action == "refer":
         show("\nRefer this case.", style="bold")
@@ -145,7 +149,10 @@ def _show_result(step: Step, interview: _Interview) -> None:
         for finding in findings:
             show(f"  {heading}: {finding.label}: {in_words(finding.value)}")
             _show_note(finding.note)
-    show(step.reason)
+    if step.stop_reason != "red_flag":  # Its warning says the same.
+        show(step.reason)
+    if step.advice and step.action == "classify":
+        show(step.advice, style="bold")
     _show_warnings(step)
 
 
@@ -156,7 +163,8 @@ def _show_note(note: str | None) -> None:
 
 def _show_warnings(step: Step) -> None:
     for warning in step.warnings:
-        if warning.severity != "critical" and warning.message in step.reason:
+        is_said = step.stop_reason != "red_flag" and warning.message in step.reason
+        if warning.severity != "critical" and is_said:
             continue
         lead = "Urgent: " if warning.severity == "critical" else ""
         show(lead + warning.message, style=_STYLES.get(warning.severity or "", "yellow"))

@@ -11,6 +11,9 @@ import numpy as np
 from nextbest.arrays import Floats, Ints, Part
 from nextbest.fitted.stored import Stored
 
+NEVER = 1e-150
+"""It stands in for a stated chance of zero, so that logarithms stay finite."""
+
 
 @dataclass(frozen=True)
 class Bins(Stored):
@@ -129,6 +132,11 @@ class LatentClassModel(Stored):
         weights: Floats = np.exp(log_joint - log_joint.max())
         weights /= weights.sum()
         return weights
+
+    def allows(self, answers: Sequence[int]) -> bool:
+        """Whether some class could give all these answers."""
+        is_possible = np.all(self.likelihood[list(answers)] > NEVER, axis=0)
+        return bool(np.any(is_possible & (self.prior > NEVER)))
 
     def sum_by_class(self, weights: Floats) -> Floats:
         """From (..., components) to (..., classes), without prior shrinkage."""

@@ -73,14 +73,18 @@ def by_class(values: dict[str, float], classes: list[str], faults: Faults, field
 
 
 def local_prior(
-    shares: dict[str, float], classes: list[str], trained: Floats, faults: Faults
+    shares: dict[str, float],
+    classes: list[str],
+    trained: Floats,
+    faults: Faults,
+    field: str = "prior",
 ) -> Floats:
     """A request's `prior` as an array. Classes that it leaves out share the rest as in training."""
-    prior = by_class(shares, classes, faults, "prior")
+    prior = by_class(shares, classes, faults, field)
     is_left_out, total = np.isnan(prior), np.nansum(prior)
     is_short = total < 1 - ROUNDING_OF_SHARES and not is_left_out.any()
     if is_short or total > 1 + ROUNDING_OF_SHARES:
-        faults.add("prior", detail=f"its shares must add up to 1, not {total:.3g}")
+        faults.add(field, detail=f"its shares must add up to 1, not {total:.3g}")
         return trained
     prior[is_left_out] = max(1 - total, 0) * trained[is_left_out] / trained[is_left_out].sum()
     return np.asarray(np.maximum(prior / prior.sum(), _LEAST_SHARE))

@@ -10,10 +10,12 @@ from nextbest.arrays import Floats
 from nextbest.diagnose.class_model import LatentClassModel
 from nextbest.diagnose.costs import best_class
 from nextbest.diagnose.messages import Answer, Evidence, Question, Step, StopReason
+from nextbest.diagnose.restrictions import Restrictions
 from nextbest.spec.features import Feature
 from nextbest.spec.schema import Schema
 
 _NEGLIGIBLE_LOG_ODDS = 1e-9
+_ROUNDS_TO_ZERO = 1e-120
 _NOT_RULED_OUT = 0.1  # A final reason names the next class if it is still this likely.
 DOES_NOT_APPLY = "No chances are given for this patient."
 BEYOND_THE_RANGE = "so it counts only as much as the nearest value in them would"
@@ -22,11 +24,28 @@ _CANNOT_GO_ON: dict[StopReason | None, str] = {
     "budget": "More testing would be worth its price, but the budget does not cover it.",
 }
 
+_NEEDS = {
+    "rules": "No class is named without",
+    "red_flag": "This must be answered first",
+    "pretest": "The pre-test chance still needs",
+}
+_CANNOT_BE_HAD = {
+    "rules": "That cannot be shown to be safe for this patient.",
+    "red_flag": "It is never assumed, since the case could be urgent.",
+    "pretest": "It is not available, and is not guessed.",
+}
+
 
 def in_words(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return str(value)
+
+
+def by_name(classes: list[str], chances: Floats) -> dict[str, float]:
+    """What only stands in for zero is shown as zero."""
+    pairs = zip(classes, chances.tolist(), strict=True)
+    return {name: chance if chance > _ROUNDS_TO_ZERO else 0.0 for name, chance in pairs}
 
 
 def _range_label(feature: Feature, above: float | None, up_to: float | None) -> str:
@@ -49,6 +68,7 @@ def question(
     weights: Floats,
     classes: list[str],
     error_cost: Floats | None,
+    has_figures: bool,
 ) -> Question:
     """Each answer to a test, with its probability and the posterior that it would lead to.
 
@@ -64,15 +84,16 @@ def question(
         value = feature.choices.values[i] if feature.levels else None
         above, up_to = (None, None) if feature.levels else edges[i : i + 2]
         named = None if error_cost is None else classes[best_class(posterior, error_cost)]
+        is_shown = has_figures and chance > _ROUNDS_TO_ZERO
         answers.append(
             Answer(
                 label=_range_label(feature, above, up_to) if value is None else in_words(value),
                 value=value,
                 above=above,
                 up_to=up_to,
-                probability=chance,
-                posterior=dict(zip(classes, posterior.tolist(), strict=True)),
-                diagnosis=named,
+                probability=chance * is_shown if has_figures else None,
+                posterior=by_name(classes, posterior) if is_shown else None,
+                diagnosis=named if is_shown else None,
             )
         )
     return Question(
@@ -138,22 +159,33 @@ def _next_is(step: Step, currency: str | None) -> str:
     return f"Next is {label}, at {price}."
 
 
-def reason_from_rules(step: Step, currency: str | None, required: list[str]) -> str:
-    """For a step at which rules still ask for the tests with the labels `required`."""
-    needs = f"No class is named without: {'; '.join(required)}."
+def reason_from_rules(
+    step: Step, currency: str | None, restrictions: Restrictions, schema: Schema
+) -> str:
+    """For a step at which some findings are still required."""
+    required, why = restrictions.required, restrictions.required_by
+    unmet = required & restrictions.closed if step.stop_reason == "locked" else required
+    needs = f"{_NEEDS[why]}: {'; '.join(schema[column].label for column in sorted(unmet))}."
     if step.question:
-        return f"{_next_is(step, currency)} {needs}"
+        first = "It comes first, since its answer may end the interview."
+        return f"{_next_is(step, currency)} {first if why == 'red_flag' else needs}"
     if step.stop_reason == "budget":
         return f"{needs} The budget does not cover that. Refer the case."
-    return f"{needs} That cannot be shown to be safe for this patient. Refer the case."
+    return f"{needs} {_CANNOT_BE_HAD[why]} Refer the case."
 
 
-def reason(step: Step, currency: str | None) -> str:
-    """Why the step asks or stops, in a few sentences for a clinician."""
+def reason(step: Step, currency: str | None, opens: list[str]) -> str:
+    """Why the step asks or stops, in a few sentences for a clinician.
+
+    If its question tells nothing by itself, `opens` has the labels of the tests that wait for it.
+    """
     if step.diagnosis is None or step.posterior is None:
         return _reason_without_findings(step, currency)
     chance, likeliest = step.posterior[step.diagnosis], max(step.posterior.values())
     standing = f'The chance of "{step.diagnosis}" is {percent(chance)}'
+    if step.question and opens:
+        needed = f"It is needed before: {'; '.join(opens)}."
+        return f"{standing} so far, so a test is due. {_next_is(step, currency)} {needed}"
     if step.question:
         can_turn = step.panel or any(a.diagnosis != step.diagnosis for a in step.question.answers)
         how = "Its result could" if can_turn else "With further tests, it could"
@@ -185,6 +217,16 @@ def _reason_without_findings(step: Step, currency: str | None) -> str:
     )
     why = _CANNOT_GO_ON.get(step.stop_reason, not_worth_it)
     return f"Nothing is known of the patient, so no class is named. {why}"
+
+
+def about_overlap(schema: Schema, columns: list[int]) -> Notice:
+    labels = "; ".join(schema[column].label for column in columns)
+    message = (
+        f"These tests tell much the same, yet each was counted: {labels}. Where they agree, the "
+        "chances are less certain than they look."
+    )
+    names = [schema[column].name for column in columns]
+    return Notice(code="overlapping_tests", features=names, message=message)
 
 
 def about_unusual(schema: Schema, columns: list[int], is_unknown: bool) -> Notice:

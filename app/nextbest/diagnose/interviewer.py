@@ -8,7 +8,6 @@ particular to a person, their values and warnings, is added to the reply afterwa
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from nextbest import interruption
 from nextbest.api import Faults, Notice
 from nextbest.arrays import Floats, Part
 from nextbest.diagnose import explain
-from nextbest.diagnose.class_model import LatentClassModel
+from nextbest.diagnose.class_model import NEVER, LatentClassModel
 from nextbest.diagnose.costs import (
     by_class,
     cost_matrix,
@@ -41,11 +40,14 @@ from nextbest.diagnose.messages import (
     Step,
 )
 from nextbest.diagnose.policy import PART_NAMES, Decision, Policy
+from nextbest.diagnose.published import stated_class_model
 from nextbest.diagnose.restrictions import Restrictions
+from nextbest.errors import Fault, RequestError
 from nextbest.spec.features import Feature
 from nextbest.spec.model_toml import DiagnoseSpec, ErrorCost
 from nextbest.spec.rules import FindingsVerdict, RuleSet
 from nextbest.spec.schema import Schema
+from nextbest.spec.values import Choices
 
 CACHE_BYTES = 4 * 2**20
 _RUNNERS_UP = 3
@@ -70,8 +72,8 @@ class _StepKey(NamedTuple):
     @property
     def approximate_bytes(self) -> int:
         """The memory that it takes: a fixed overhead, and about 40 bytes a Python object."""
-        closed, waiting, required, _ = self.restrictions
-        objects = len(self.answers) + len(self.prior) + 3 * len(self.prices)
+        closed, waiting, required, *_, pretest = self.restrictions
+        objects = len(self.answers) + len(self.prior) + len(pretest or ()) + 3 * len(self.prices)
         objects += 2 * (len(closed) + len(required)) + 8 * len(waiting)
         return 600 + 40 * objects + len(self.error_cost)
 
@@ -109,8 +111,12 @@ class Interviewer:
         self.schema, self.classes, self.settings = schema, classes, settings
         self.policies: dict[PolicyName, Policy] = {}
         for name, part_name in PART_NAMES.items():
-            class_model = LatentClassModel.from_part(parts[part_name], len(schema), len(classes))
-            self.policies[name] = Policy.named(name, class_model, schema, settings.panels, rules)
+            if settings.pretest:
+                model = stated_class_model(schema, settings)
+            else:
+                model = LatentClassModel.from_part(parts[part_name], len(schema), len(classes))
+            self.policies[name] = Policy.named(name, model, schema, settings, rules)
+        self._advice = {Choices(classes).find(name): text for name, text in settings.advice.items()}
         self.error_cost = cost_matrix(settings.error_cost, classes, Faults())
         """The spec's own, before any floor on recall raises it."""
         self.miss_factors = {name: np.ones(len(classes)) for name in PART_NAMES} | {
@@ -143,9 +149,12 @@ class Interviewer:
         observed = self.schema.encode(request.observed, faults, "observed")
         derived, warnings = self.schema.derive(observed, faults, "observed")
         observed |= derived
-        verdict = self._rules.for_findings(observed, faults)
-        key = self._checked_key(request, observed, verdict, faults)
+        verdict, key = self._checked_key(request, observed, faults)
         warnings = verdict.warnings + warnings
+        if verdict.instead:
+            advice = " ".join(notice.message for notice in verdict.instead)
+            step = self._out_of_scope(request.policy, warnings, advice)
+            return step.model_copy(update={"stop_reason": "red_flag", "advice": advice})
         if not verdict.applies:
             reason = " ".join([explain.DOES_NOT_APPLY, *(w.message for w in verdict.warnings)])
             return self._out_of_scope(request.policy, warnings, reason)
@@ -160,6 +169,9 @@ class Interviewer:
         if step.question:
             self._blank_answers_out_of_scope(step.question, observed)
         step.warnings = warnings + beyond + unusual
+        for alike in self.settings.one_of:
+            if len(done := sorted(observed.keys() & map(self.schema.columns.get, alike))) > 1:
+                step.warnings.append(explain.about_overlap(self.schema, done))
         return step
 
     def _unusual(
@@ -205,7 +217,7 @@ class Interviewer:
         """A question must not show a figure that the reply to its answer would withhold."""
         column = self.schema.columns[question.feature]
         feature = self.schema[column]
-        scopes = [is_kept for columns, is_kept in self._rules.scopes() if column in columns]
+        scopes = [kept for read, kept in self._rules.scopes(with_red_flags=True) if column in read]
         applies = np.ones(len(question.answers), np.bool_)
         if scopes:
             # Each answer is tried at its ends and its middle, with the unknown findings at theirs.
@@ -226,12 +238,8 @@ class Interviewer:
             answer.posterior = answer.diagnosis = None
 
     def _checked_key(
-        self,
-        request: DiagnoseRequest,
-        observed: dict[int, float],
-        verdict: FindingsVerdict,
-        faults: Faults,
-    ) -> _StepKey:
+        self, request: DiagnoseRequest, observed: dict[int, float], faults: Faults
+    ) -> tuple[FindingsVerdict, _StepKey]:
         policy = self.policies[request.policy]
 
         def columns(name: str, *path: object) -> list[int]:
@@ -247,21 +255,26 @@ class Interviewer:
             for c in columns(name, "prices", name)
         )
         factors, prior = self.miss_factors[request.policy], np.zeros(0)
-        if request.prior:
+        if request.prior and self.settings.pretest and not self.settings.prevalence:
+            faults.add("prior", detail="cannot be used, since the spec states no prevalence")
+        elif request.prior:
             trained = policy.class_model.class_prior
             prior = local_prior(request.prior, self.classes, trained, faults)
             factors = factors * factors_under_prior(self._floors, prior, trained)
         refer_cost = self.settings.refer_cost if request.refer_cost is None else request.refer_cost
         costs = with_referral(self._error_cost(request.error_cost, factors, faults), refer_cost)
+        shares = tuple(prior.tolist())
+        chances = policy.pretest_chances(observed, shares)
+        verdict, restrictions = policy.restrictions(observed, unavailable, faults, chances)
         faults.raise_any()
         answers = tuple(sorted(map(policy.class_model.bins.answer, observed, observed.values())))
-        return _StepKey(
+        return verdict, _StepKey(
             request.policy,
             answers,
-            Restrictions.of(verdict, self.schema, observed, unavailable),
+            restrictions,
             prices,
             costs.tobytes(),
-            tuple(prior.tolist()),
+            shares,
             request.budget_left,
         )
 
@@ -289,31 +302,37 @@ class Interviewer:
 
     def _plan_step(self, key: _StepKey) -> Step:
         """It sees only the key, so no measured value can reach the cache."""
-        schema, policy = self.schema, self.policies[key.policy]
-        if key.prior:
-            policy = replace(policy, class_model=policy.class_model.with_prior(np.array(key.prior)))
-        class_model = policy.class_model
+        schema, restrictions = self.schema, key.restrictions
+        policy = self.policies[key.policy].for_patient(restrictions, key.prior)
+        class_model, pretest = policy.class_model, policy.pretest
+        if pretest and not class_model.allows(key.answers):
+            raise self._impossible(class_model, key.answers)
+        has_chances = pretest is None or restrictions.pretest is not None
         error_cost = np.frombuffer(key.error_cost).reshape(len(self.classes), -1)
         weights = class_model.component_weights(key.answers)
         budget = np.inf if key.budget_left is None else key.budget_left + BUDGET_ROUNDING
         observed = class_model.bins.columns_of(key.answers)
-        restrictions = key.restrictions
         tests = policy.price_list.available_tests(observed, restrictions.closed, dict(key.prices))
         decision = policy.decide(weights, tests, error_cost, budget, restrictions)
 
-        best_tests = self._best_tests(decision)
-        asked = None if decision.stop_reason else best_tests[0]
+        ranked = self._best_tests(decision)
+        asked = None if decision.stop_reason else ranked[0]
         if restrictions.required:
-            best_tests = []
+            ranked = []
+        others = [test for test in ranked if test is not asked and self._is_test(test)]
         question = None
         evidence_for: list[Evidence] = []
         evidence_against: list[Evidence] = []
+        opens: list[str] = []
         if asked:
             column = schema.columns[asked.feature]
             costs = None if restrictions.required else error_cost
+            has_figures = has_chances and self._is_test(asked)
             question = explain.question(
-                schema[column], column, class_model, weights, self.classes, costs
+                schema[column], column, class_model, weights, self.classes, costs, has_figures
             )
+            if not has_figures:
+                opens = [schema[c].label for c, first in restrictions.waiting if column in first]
         elif restrictions.may_name_a_class:
             evidence_for, evidence_against = explain.evidence(
                 schema, class_model, key.answers, decision.diagnosis
@@ -327,24 +346,39 @@ class Interviewer:
             panel=asked.panel if asked else None,
             diagnosis=self.classes[decision.diagnosis] if restrictions.may_name_a_class else None,
             stop_reason=decision.stop_reason,
-            posterior=dict(zip(self.classes, decision.posterior.tolist(), strict=True)),
-            cost_to_stop=decision.cost_to_stop,
-            cost_to_continue=best_tests[0].expected_cost if best_tests else None,
+            posterior=explain.by_name(self.classes, decision.posterior) if has_chances else None,
+            cost_to_stop=decision.cost_to_stop if has_chances else None,
+            cost_to_continue=ranked[0].expected_cost if ranked else None,
             optimal=decision.ranking.optimal,
             reason="",
             question=question,
-            runners_up=best_tests[1:] if asked else best_tests[:_RUNNERS_UP],
+            runners_up=others[:_RUNNERS_UP],
             evidence_for=evidence_for,
             evidence_against=evidence_against,
             warnings=[],
         )
-        if required := restrictions.required:
-            unmet = required & restrictions.closed if step.stop_reason == "locked" else required
-            labels = [schema[column].label for column in sorted(unmet)]
-            step.reason = explain.reason_from_rules(step, self.settings.currency, labels)
+        if restrictions.pretest:
+            step.pretest = explain.by_name(self.classes, class_model.prior)
+        if step.action == "classify":
+            step.advice = self._advice.get(decision.diagnosis)
+        currency = self.settings.currency
+        if restrictions.required:
+            step.reason = explain.reason_from_rules(step, currency, restrictions, schema)
         else:
-            step.reason = explain.reason(step, self.settings.currency)
+            step.reason = explain.reason(step, currency, opens)
         return step
+
+    def _is_test(self, order: RunnerUp) -> bool:
+        """Whether it tells of the class by itself, and not only through a formula or a rule."""
+        feature = self.schema[self.schema.columns[order.feature]]
+        return self.settings.pretest is None or feature.likelihood is not None
+
+    def _impossible(self, class_model: LatentClassModel, answers: tuple[int, ...]) -> RequestError:
+        """It names each finding that rules a class out."""
+        ruling_out = [each for each in answers if class_model.likelihood[each].min() <= NEVER]
+        names = [self.schema[column].name for column in class_model.bins.columns_of(ruling_out)]
+        detail = "cannot go with the other findings, since no class allows them all; check them"
+        return RequestError([Fault.at("observed", name, detail=detail) for name in names])
 
     def _best_tests(self, decision: Decision) -> list[RunnerUp]:
         """The best next test, followed by its runners-up."""

@@ -18,7 +18,9 @@ from nextbest.api import (
 from nextbest.spec.model_toml import ErrorCost
 
 PolicyName = Literal["auto", "ifco"]
-StopReason = Literal["not_worth_price", "budget", "nothing_available", "locked", "out_of_scope"]
+StopReason = Literal[
+    "not_worth_price", "budget", "nothing_available", "locked", "out_of_scope", "red_flag"
+]
 
 BUDGET_ROUNDING = 1e-10
 """The tolerance on a budget, since clients subtract prices in floating point.
@@ -54,9 +56,9 @@ class Answer(BaseModel):
     value: Value | None
     above: float | None
     up_to: float | None
-    probability: float
+    probability: float | None = Field(description="Null if the model has no figure for it.")
     posterior: dict[str, float] | None = Field(
-        description="What the posterior would become. Null if the model would not apply."
+        description="What the posterior would become. Null too if the model would not apply."
     )
     diagnosis: str | None
 
@@ -106,7 +108,15 @@ class Step(Reply):
         "is known, or one that a rule asks for is not."
     )
     stop_reason: StopReason | None
-    posterior: dict[str, float] | None
+    advice: str | None = Field(
+        None, description="What the named class, or a red flag, means for the next step."
+    )
+    pretest: dict[str, float] | None = Field(
+        None, description="The chances before any test, if the model has a formula for them."
+    )
+    posterior: dict[str, float] | None = Field(
+        description="Null while a pre-test formula lacks a finding, or the model does not apply."
+    )
     cost_to_stop: float | None
     cost_to_continue: float | None
     optimal: bool = Field(description="Whether the dynamic programme was solved exactly.")

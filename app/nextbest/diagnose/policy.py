@@ -1,11 +1,12 @@
 """Deciding whether to test or to stop, from the prices of tests and the costs of errors."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from nextbest.api import Faults
 from nextbest.arrays import Floats, Records, frozen
 from nextbest.diagnose.class_model import LatentClassModel
 from nextbest.diagnose.costs import best_class
@@ -14,9 +15,11 @@ from nextbest.diagnose.planning.information import information_gains
 from nextbest.diagnose.planning.planner import PlannerLimits, Ranking, rank_tests, with_whole_panels
 from nextbest.diagnose.planning.problem import PlanningProblem
 from nextbest.diagnose.prices import PriceList
+from nextbest.diagnose.published import Chances, Pretest
 from nextbest.diagnose.restrictions import Restrictions
-from nextbest.spec.model_toml import Panel
-from nextbest.spec.rules import RuleSet
+from nextbest.errors import listed
+from nextbest.spec.model_toml import DiagnoseSpec
+from nextbest.spec.rules import FindingsVerdict, RuleSet
 from nextbest.spec.schema import Schema
 
 PART_NAMES: dict[PolicyName, str] = {"auto": "auto_class_model", "ifco": "ifco_class_model"}
@@ -29,6 +32,7 @@ PLANNER_LIMITS: dict[PolicyName, PlannerLimits] = {
         exact_work=1e7, exact_work_few_tests=5e9, lookahead_work=1e7, shortlist=24, first_tests=6
     ),
 }
+_LIMITS_WITH_PRETEST = replace(PLANNER_LIMITS["ifco"], few_tests=10)
 _WORK_FOR_FINE_BINS, _NODE_COST_FOR_FINE_BINS = 4, 0.03
 _LEAST_SAVING = 1e-9  # Relative. A smaller saving is rounding error, and buys no test.
 
@@ -57,6 +61,8 @@ class Policy:
     price_list: PriceList
     limits: PlannerLimits
     rules: RuleSet
+    schema: Schema
+    pretest: Pretest | None
 
     @classmethod
     def named(
@@ -64,17 +70,51 @@ class Policy:
         name: PolicyName,
         model: LatentClassModel,
         schema: Schema,
-        panels: Mapping[str, Panel],
+        settings: DiagnoseSpec,
         rules: RuleSet,
     ) -> Self:
-        limits = PLANNER_LIMITS[name]
+        pretest = Pretest(schema, settings) if settings.pretest else None
+        limits = _LIMITS_WITH_PRETEST if pretest else PLANNER_LIMITS[name]
         if model.has_fine_bins:  # Each test has more answers, so a tree runs out of nodes sooner.
             limits = replace(
                 limits,
                 lookahead_work=_WORK_FOR_FINE_BINS * limits.lookahead_work,
                 node_cost=_NODE_COST_FOR_FINE_BINS,
             )
-        return cls(model, PriceList(schema, model, panels), limits, rules)
+        return cls(model, PriceList(schema, model, settings), limits, rules, schema, pretest)
+
+    def restrictions(
+        self,
+        observed: Mapping[int, float],
+        unavailable: Collection[int],
+        faults: Faults,
+        chances: Chances | None,
+    ) -> tuple[FindingsVerdict, Restrictions]:
+        """`chances` come from `pretest_chances`. Rules read the first of them as `risk`."""
+        verdict = self.rules.for_findings(observed, faults, chances[0] if chances else None)
+        barred = [rest for done, rest in self.price_list.exclusions if done & observed.keys()]
+        unavailable = set(unavailable).union(*barred).difference(observed)
+        found = Restrictions.of(verdict, self.schema, observed, unavailable, self.pretest, chances)
+        if self.pretest and verdict.applies and not (chances or found.required or faults):
+            names = listed([self.schema[column].name for column in sorted(self.pretest.columns)])
+            faults.add("observed", detail=f"gets no pre-test chance from 0 to 1; check {names}")
+        return verdict, found
+
+    def pretest_chances(self, observed: Mapping[int, float], prior: Chances = ()) -> Chances | None:
+        """In a clinic with the prevalence `prior`. None without a formula, or what it reads."""
+        if self.pretest is None:
+            return None
+        known = self.schema.with_defaults(observed)
+        if not self.pretest.columns <= observed.keys():
+            known |= self.schema.derive(known, Faults(), "observed")[0]
+        return self.pretest.given(known, prior / self.class_model.prior if prior else 1)
+
+    def for_patient(self, restrictions: Restrictions, prior: Chances = ()) -> Self:
+        """The policy at the patient's pre-test chances, or else at the prevalence `prior`."""
+        model = self.class_model
+        if restrictions.pretest:
+            return replace(self, class_model=replace(model, prior=np.array(restrictions.pretest)))
+        return replace(self, class_model=model.with_prior(np.array(prior))) if prior else self
 
     def decide(
         self,
@@ -117,6 +157,8 @@ class Policy:
                 reason = "locked" if restrictions.required & restrictions.closed else "budget"
             return Decision(posterior, diagnosis, refers, cost_to_stop, ranking, panels, reason)
         planned = prices.with_first_tests(tests, waiting)
+        if self.pretest:
+            planned = frozen(planned[np.isin(planned["column"], self.pretest.tests)])
 
         def rank_within(budget: float) -> tuple[Ranking, bool]:
             """The ranking, and whether its best test beats stopping."""
@@ -130,7 +172,7 @@ class Policy:
             return ranking, bool(np.any(ranking.costs[:1] < cost_to_stop * (1 - _LEAST_SAVING)))
 
         ranking, is_worthwhile = rank_within(budget)
-        if not len(tests):
+        if not len(planned):
             reason = "nothing_available"
         elif not is_worthwhile:
             # The budget is the reason only if more money would have bought a test.

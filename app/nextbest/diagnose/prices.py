@@ -10,7 +10,7 @@ from nextbest.diagnose.planning.planner import Ranking
 from nextbest.diagnose.planning.problem import NO_GROUP, TEST
 from nextbest.diagnose.restrictions import Waiting
 from nextbest.errors import SpecError, quoted, suggestion
-from nextbest.spec.model_toml import Panel
+from nextbest.spec.model_toml import DiagnoseSpec, Panel
 from nextbest.spec.schema import Schema
 
 
@@ -37,6 +37,29 @@ def panel_columns(panels: Mapping[str, Panel], schema: Schema) -> dict[str, list
     return {name: [schema.columns[f] for f in panel.features] for name, panel in panels.items()}
 
 
+def exclusions(settings: DiagnoseSpec, schema: Schema) -> list[tuple[set[int], set[int]]]:
+    """Pairs of sets of columns. After any test of the first, none of the second is ordered.
+
+    Raises SpecError for a name in `one_of` or `not_after` that does not fit.
+    """
+    in_panels = {member for panel in settings.panels.values() for member in panel.features}
+
+    def columns(names: list[str], key: str) -> set[int]:
+        for name in names:
+            if name not in schema.columns:
+                hint = suggestion(name, schema.columns)
+                raise SpecError(f"diagnose.{key}: {quoted(name)} is not a feature; {hint}")
+            if name in in_panels:
+                raise SpecError(f"diagnose.{key}: {quoted(name)} is ordered with its whole panel")
+        return {schema.columns[name] for name in names}
+
+    alike = [columns(names, "one_of") for names in settings.one_of]
+    return list(zip(alike, alike, strict=True)) + [
+        (columns(earlier, f"not_after.{name}"), columns([name], "not_after"))
+        for name, earlier in settings.not_after.items()
+    ]
+
+
 class PriceList:
     """Every feature as a `TEST` record, at the prices in the spec.
 
@@ -44,8 +67,9 @@ class PriceList:
     """
 
     def __init__(
-        self, schema: Schema, class_model: LatentClassModel, panels: Mapping[str, Panel]
+        self, schema: Schema, class_model: LatentClassModel, settings: DiagnoseSpec
     ) -> None:
+        panels = settings.panels
         groups = sorted({feature.group for feature in schema if feature.group is not None})
         tests = np.zeros(len(schema), TEST)
         tests["column"] = np.arange(len(schema))
@@ -62,6 +86,10 @@ class PriceList:
         for group, (name, columns) in enumerate(self.panels.items(), start=len(groups)):
             tests["group"][columns], tests["price"][columns] = group, panels[name].price
             tests["price_in_group"][columns] = 0
+        self.exclusions = exclusions(settings, schema)
+        for bit, (earlier, barred) in enumerate(self.exclusions):
+            tests["bars"][list(earlier)] |= 1 << bit
+            tests["barred_by"][list(barred)] |= 1 << bit
         self._tests = frozen(tests)
         derivation = schema.derivation
         self._sources = {column: derivation.sources([column]) for column in derivation.formulas}

@@ -1,8 +1,9 @@
 """What a spec's rules, and a request's `unavailable`, leave open at one step of an interview."""
 
-from collections.abc import Collection, Iterable
-from typing import NamedTuple, Self
+from collections.abc import Collection, Iterable, Mapping
+from typing import Literal, NamedTuple, Self
 
+from nextbest.diagnose.published import Chances, Pretest
 from nextbest.spec.rules import FindingsVerdict
 from nextbest.spec.schema import Schema
 
@@ -19,14 +20,20 @@ class Restrictions(NamedTuple):
     required: frozenset[int]
     """The tests that a rule asks for, and those that decide whether one does."""
     may_name_a_class: bool
+    required_by: Literal["rules", "red_flag", "pretest"] = "rules"
+    """A red flag comes before all else, and then the pre-test formula. Neither can be waived."""
+    pretest: Chances | None = None
+    """Each class's chance before any test, if the spec has a formula and it is known by now."""
 
     @classmethod
     def of(
         cls,
         verdict: FindingsVerdict,
         schema: Schema,
-        observed: Collection[int],
+        observed: Mapping[int, float],
         unavailable: Collection[int],
+        pretest: Pretest | None,
+        chances: Chances | None,
     ) -> Self:
         def tests_for(columns: Iterable[int]) -> set[int]:
             """What is left to measure, for each of the columns that can still become known."""
@@ -45,13 +52,28 @@ class Restrictions(NamedTuple):
             and schema.derivation.sources(deciding).difference(observed) != {column}
         }
         waiting = _first_tests(undecided)
-        required = frozenset(tests_for(verdict.required | verdict.might_require))
-        return cls(
+        asked = verdict.required | verdict.might_require
+        required = frozenset(tests_for(asked))
+        found = cls(
             closed=frozenset(closed | (undecided.keys() - waiting.keys())),
             waiting=tuple(sorted(waiting.items())),
             required=required,
-            may_name_a_class=bool(observed) and not required,
+            may_name_a_class=bool(observed or pretest) and not required,
         )
+        sources = schema.derivation.sources
+        red_flags = sources(verdict.may_end).difference(observed) if verdict.may_end else set()
+        if pretest:
+            gaps = pretest.columns - schema.with_defaults(observed).keys()
+            if chances is None or not gaps <= found.closed:
+                found = found._needing(gaps - found.closed or gaps, "pretest")
+            found = found._replace(pretest=chances)
+        if red_flags:
+            # A test is not bought for a red flag's sake, unless a rule asks for it.
+            red_flags -= sources(pretest.tests if pretest else red_flags) - sources(asked)
+        return found._needing(red_flags, "red_flag") if red_flags else found
+
+    def _needing(self, columns: set[int], why: Literal["red_flag", "pretest"]) -> Self:
+        return self._replace(required=frozenset(columns), required_by=why, may_name_a_class=False)
 
 
 def _first_tests(undecided: dict[int, set[int]]) -> dict[int, frozenset[int]]:

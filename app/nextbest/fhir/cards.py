@@ -138,10 +138,14 @@ class _Writer:
         step = self.model.diagnose(self.found.instance)
         if not self.extractor.covers_most_findings:
             return self._first_question(step)
-        if step.posterior is None:
-            return self.card("this model does not apply", [plain(step.reason)], step.warnings)
-        chances = ", ".join(f"{name} {wording.percent(p)}" for name, p in step.posterior.items())
-        text = [plain(step.reason), f"Given the findings below: {plain(chances)}."]
+        text = [plain(step.reason)]
+        if not step.applies:
+            return self.card("this model does not apply", text, step.warnings)
+        if chances := [
+            f"{name} {wording.percent(p)}" for name, p in (step.posterior or {}).items()
+        ]:
+            text.append(f"Given the findings below: {plain(', '.join(chances))}.")
+        text += [plain(step.advice)] if step.advice else []
         if step.question is None:
             conclusion = f"the findings point to {step.diagnosis}"
             summary = "refer this case" if step.action == "refer" else conclusion

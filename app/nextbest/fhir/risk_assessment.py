@@ -27,7 +27,7 @@ def risk_assessment(model: Model, extractor: Extractor, record: Record) -> Json:
     sources = [s for source in found.sources.values() for s in source.inputs or [source]]
     if basis := dict.fromkeys(s.resource for s in sources if _REFERENCE.fullmatch(s.resource)):
         assessment["basis"] = [{"reference": reference} for reference in basis]
-    notes = []
+    notes, no_risk = [], "No risk is given, because this model does not apply to this patient."
     if info.recommend:
         plan = model.recommend(found.instance)
         warnings, risks = plan.warnings, wording.risks(plan)
@@ -40,12 +40,14 @@ def risk_assessment(model: Model, extractor: Extractor, record: Record) -> Json:
     else:
         step = model.diagnose(found.instance)
         warnings, chances = step.warnings, step.posterior
+        if step.applies and chances is None:
+            no_risk = f"No risk is given. {step.reason}"
         if step.question or not extractor.covers_most_findings:
             assessment["status"] = "preliminary"
             counts = f"{len(found.instance)} of {len(found.instance) + len(found.missing)}"
             notes.append(f"This is no diagnosis. It rests on {counts} findings.")
     if chances is None:
-        notes.insert(0, "No risk is given, because this model does not apply to this patient.")
+        notes.insert(0, no_risk)
     else:
         assessment["prediction"] = [
             # FHIR R4 wants a percentage here.

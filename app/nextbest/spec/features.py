@@ -24,7 +24,6 @@ _ROLE_OF_KEY = {"advise_values": "direct", "moves_with": "indirect", "formula": 
 
 Bound = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), NotBoolean]
 _Size = Annotated[float, Field(ge=SMALLEST_SIZE, le=LARGEST_NUMBER), NotBoolean]
-_Chance = Annotated[float, Field(gt=0, lt=1), NotBoolean]
 
 
 def number_or(number: Any, kind: type, other: Any) -> PlainValidator:
@@ -39,7 +38,7 @@ def number_or(number: Any, kind: type, other: Any) -> PlainValidator:
     )
 
 
-_Chances = Annotated[float | list[float], number_or(_Chance, list, list[_Chance])]
+_Chances = Annotated[float | list[float], number_or(Probability, list, list[Probability])]
 
 
 def _check_scalar(value: Any) -> Any:

@@ -8,10 +8,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from nextbest.api import Amount, Count, NotBoolean, Probability, Severity, Strict, complaints
-from nextbest.errors import SpecError, quoted, suggestion
+from nextbest.errors import SpecError, listed, quoted, suggestion
 from nextbest.spec.features import Bound, FeatureSpec, HazardRatio, Scalar, keyed_ratios, number_or
 from nextbest.spec.values import identity, tidy
 
+MAX_CLASSES = 200
+NO_COLUMN = "(no column)"
+"""The `target.column` of a model from published figures, unless its spec names one."""
 CostFunction = Literal["quadratic", "linear"]
 _CostTable = dict[str, dict[str, Amount]]
 ErrorCost = Annotated[float | _CostTable, number_or(Amount, dict, _CostTable)]
@@ -146,8 +149,45 @@ class DiagnoseSpec(Strict):
     refer_cost: Amount | None = None
     min_recall: dict[str, Annotated[Probability, Field(gt=0)]] = Field(default_factory=dict)
     panels: dict[str, Panel] = Field(default_factory=dict)
+    one_of: list[Annotated[list[str], Field(min_length=2)]] = Field([], max_length=31)
+    not_after: dict[str, list[str]] = Field({}, max_length=31)
+    advice: dict[str, str] = Field(default_factory=dict)
+    classes: list[str] | None = Field(None, min_length=2, max_length=MAX_CLASSES)
+    pretest: dict[str, str] | None = None
+    prevalence: dict[str, Annotated[Probability, Field(gt=0, lt=1)]] | None = None
     currency: str | None = None
     default: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_plain_numbers(cls, keys: Any) -> Any:
+        """A number is a formula too, and with two classes one prevalence is the first one's."""
+        match keys:
+            case {"classes": [str() as first, _], "prevalence": float() | int() as share}:
+                keys = {**keys, "prevalence": {first: share}}
+        match keys:
+            case {"pretest": dict() as table}:
+                texts = {k: str(v) if type(v) in (int, float) else v for k, v in table.items()}
+                keys = {**keys, "pretest": texts}
+        return keys
+
+    @model_validator(mode="after")
+    def _published_figures_are_complete(self) -> Self:
+        if self.classes is None or self.pretest is None:
+            if self.classes or self.pretest is not None or self.prevalence:
+                raise ValueError("a model without a table needs both classes and pretest")
+            return self
+        if len(set(map(identity, self.classes))) < len(self.classes):
+            raise ValueError("classes names a class twice")
+        if self.pretest.keys() != set(self.classes[:-1]):
+            raise ValueError(
+                f"pretest needs a formula for every class but the last: {listed(self.classes[:-1])}"
+            )
+        if self.prevalence is not None and len(self.prevalence) < len(self.pretest):
+            raise ValueError("prevalence may leave out one class at most")
+        if self.min_recall:
+            raise ValueError("min_recall is measured on a table; with pretest, raise error_cost")
+        return self
 
 
 class Rule(Strict):
@@ -267,18 +307,28 @@ class Spec(Strict):
     lifetime: LifetimeSpec | None = None
     outcomes: dict[str, Outcome] = Field(default_factory=dict)
 
+    @property
+    def has_pretest(self) -> bool:
+        """Whether its diagnosis comes from published figures, and from no table."""
+        return self.diagnose is not None and self.diagnose.pretest is not None
+
     @model_validator(mode="before")
     @classmethod
     def _a_formula_needs_no_target(cls, keys: Any) -> Any:
         match keys:
             case {"recommend": {"formula": str()}}:
                 return {"target": {"column": "outcome", "avoid": True}, **keys}
+            case {"diagnose": {"pretest": _} | {"classes": _}}:
+                return {"target": {"column": NO_COLUMN}, **keys}
         return keys
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if self.recommend is None and self.diagnose is None:
             raise ValueError("add a [recommend] or a [diagnose] table, or the model serves nothing")
+        for key in ("data", "recommend", "other_features") if self.has_pretest else ():
+            if getattr(self, key) is not None:
+                raise ValueError(f"{key} cannot go with diagnose.pretest, which needs no table")
         if self.recommend is not None and self.target.avoid is None:
             raise ValueError("[recommend] needs target.avoid, the class whose risk is lowered")
         if not self.features and self.other_features is None:

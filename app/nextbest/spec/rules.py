@@ -62,6 +62,10 @@ class FindingsVerdict:
     """The columns that must be known or unavailable before a class is named."""
     might_require: set[int] = field(default_factory=set)
     """The unknown columns that decide whether more are required."""
+    may_end: set[int] = field(default_factory=set)
+    """The unknown columns that decide whether a rule with `replaces_plan` ends the interview."""
+    instead: list[Notice] = field(default_factory=list)
+    """The warnings of the rules that do end it."""
 
 
 class _CheckedRule:
@@ -161,9 +165,13 @@ class RuleSet:
                 columns = sorted(self._schema.derivation.sources(rule.fires.columns))
                 yield columns, rule.is_kept
 
-    def scopes(self) -> Iterator[tuple[list[int], Callable[[Floats], Bools]]]:
+    def scopes(
+        self, with_red_flags: bool = False
+    ) -> Iterator[tuple[list[int], Callable[[Floats], Bools]]]:
         """The same for each rule that says whom the model is not for."""
-        return ((rule.fires.columns, rule.is_kept) for rule in self._rules if rule.is_about_scope)
+        for rule in self._rules:
+            if rule.is_about_scope or (with_red_flags and rule.replaces_plan):
+                yield rule.fires.columns, rule.is_kept
 
     def speak_for(self, rows: Floats) -> Bools:
         """Which of (rows, features) are neither refused nor out of scope."""
@@ -220,21 +228,24 @@ class RuleSet:
             verdict.instead_of_a_plan = [n for n in verdict.warnings if n.rule in self._grave]
         return verdict
 
-    def for_findings(self, observed: Mapping[int, float], faults: Faults) -> FindingsVerdict:
+    def for_findings(
+        self, observed: Mapping[int, float], faults: Faults, risk: float | None = None
+    ) -> FindingsVerdict:
         """A rule fires once it holds whatever the findings that `observed`, by column, lacks."""
-        verdict = FindingsVerdict()
+        verdict, size = FindingsVerdict(), len(self._schema)
         if not self._rules:
             return verdict
-        (low, high), observed = self._schema.bounds.copy(), self._schema.with_defaults(observed)
+        observed = self._schema.with_defaults(observed) | {size: risk or 0.0}
+        low, high = np.column_stack([self._schema.bounds, [0, 0]])
         low[list(observed)] = high[list(observed)] = list(observed.values())
-        for rule in self._rules:
-            if unknown := [column for column in rule.fires.columns if column not in observed]:
-                surely, maybe = rule.when.bounds(low, high)
-                fires = rule.fires.bounds(low, high)[0]
+        values, ranges = self._formulas.between(low, high, has_risk=risk is not None)
+        for at, rule in enumerate(self._rules):
+            read = (rule.fires if risk is None else rule.given_risk[1]).columns
+            if unknown := [column for column in read if column not in observed]:
+                (surely, maybe), (fires, may_fire) = ranges[2 * at : 2 * at + 2]
             else:
-                surely = maybe = rule.when(low[None])[0]
-                fires = rule.fires(low[None])[0]
-            if np.isnan(fires):
+                surely, fires = maybe, may_fire = values[2 * at : 2 * at + 2]
+            if math.isnan(fires):
                 self._add_faults(rule, _undefined(rule), faults, "observed")
                 continue
             if surely:
@@ -246,7 +257,11 @@ class RuleSet:
                 verdict.might_require.update(unknown if rule.ask else ())
             if rule.notice and fires:
                 self._fire(rule, rule.notice, verdict.warnings, faults, "observed")
-                verdict.applies &= not rule.is_about_scope
+                verdict.applies &= not (rule.is_about_scope or rule.replaces_plan)
+                if rule.replaces_plan:
+                    verdict.instead.append(rule.notice)
+            elif rule.replaces_plan and may_fire:
+                verdict.may_end.update(unknown)
         verdict.might_lock = {
             c: v for c, v in verdict.might_lock.items() if c not in verdict.locked
         }

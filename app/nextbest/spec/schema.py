@@ -36,7 +36,7 @@ class Instance:
     values: dict[str, Value]
     """Each feature's value as it was sent, imputed or derived."""
     imputed: dict[int, tuple[float, float]]
-    """By the column of each value that is not known, the least and the greatest that it could be."""
+    """By the column of each unknown value, the least and the greatest that it could be."""
     warnings: list[Notice]
     derivation: Derivation
     """It keeps a derived value that was measured, where a formula would rest on guesses."""

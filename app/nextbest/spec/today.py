@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextbest.arrays import Floats
 from nextbest.spec.conditions import without
 from nextbest.spec.features import FeatureSpec
 from nextbest.spec.formulas import Formula
@@ -55,6 +56,13 @@ class FormulasOfToday:
         )
         found: list[list[float]] = self._program(today).bounds(*ends).tolist()
         return found
+
+    def between(
+        self, low: Floats, high: Floats, has_risk: bool
+    ) -> tuple[list[float], list[list[float]]]:
+        """Each one's value at the row `low`, and its range over all rows from there to `high`."""
+        program = self._with if has_risk else self._without
+        return program(low[None])[0].tolist(), program.bounds(low, high).tolist()
 
     def _program(self, today: Today) -> Program:
         return self._without if today.risk is None else self._with

@@ -26,7 +26,8 @@ from nextbest.tables.table import Source
 from nextbest.training.advice import RecommendTrainer
 from nextbest.training.data.dataset import Dataset, read_dataset, read_more_rows
 from nextbest.training.defaults import complete_without_table
-from nextbest.training.diagnosis.training import DiagnoseTrainer
+from nextbest.training.diagnosis.stated import check_pretest
+from nextbest.training.diagnosis.training import DiagnoseTrainer, check_settings
 from nextbest.training.effects import check_moves_with
 from nextbest.training.estimators.adopt import read_estimator
 from nextbest.training.implied_rules import with_implied_rules
@@ -34,6 +35,7 @@ from nextbest.training.implied_rules import with_implied_rules
 Progress = Callable[[str], None]
 
 _LIBRARIES = ("nextbest", "scikit-learn", "numpy", "joblib")
+_NO_ROWS = TrainingFacts(rows=0, class_counts={}, rows_without_target=0, empty_cells={})
 _STAGE = re.compile(r"[A-Z][a-z-]+ing ")
 
 
@@ -69,6 +71,10 @@ def _table(table: Any, name: str) -> Source | None:
 
 
 def train(spec: Spec, sources: Sources, progress: Progress) -> Model:
+    if spec.has_pretest:
+        if sources.data is not None:
+            raise SpecError("diagnose.pretest learns nothing from a table; measure it with --test")
+        return _from_published_figures(spec)
     has_formula = spec.recommend is not None and spec.recommend.formula is not None
     if has_formula and spec.data is None and sources.data is None:
         return _without_table(spec)
@@ -77,7 +83,6 @@ def train(spec: Spec, sources: Sources, progress: Progress) -> Model:
 
 
 def _without_table(spec: Spec) -> Model:
-    """The manifest holds all of such a model, so its folder has no pickle."""
     assert spec.recommend
     if spec.diagnose or spec.other_features or spec.recommend.is_joint:
         raise SpecError("data: is required for [diagnose], [other_features] and joint effects")
@@ -88,8 +93,16 @@ def _without_table(spec: Spec) -> Model:
     if identity(avoid) in (0, 1) and not spec.target.competing:
         is_number = str(avoid) in ("0", "1") and not spec.target.condition
         classes = ["0", "1"] if is_number else ["false", "true"]
-    facts = TrainingFacts(rows=0, class_counts={}, rows_without_target=0, empty_cells={})
-    return _assembled(spec, schema, classes, facts, Quality(), {})
+    return _assembled(spec, schema, classes, _NO_ROWS, Quality(), {})
+
+
+def _from_published_figures(spec: Spec) -> Model:
+    assert spec.diagnose
+    schema, classes = Schema(complete_without_table(spec.features)), spec.diagnose.classes or []
+    check_mappings(schema)
+    check_settings(spec.diagnose, schema, classes)
+    check_pretest(schema, spec.diagnose, RuleSet(spec.rules, schema))
+    return _assembled(spec, schema, classes, _NO_ROWS, Quality(), {})
 
 
 def log_warnings(line: str) -> None:

@@ -111,7 +111,7 @@ def _search(
         while here.test < len(tests):
             if not here.asked >> here.test & 1:
                 here.price = price_after(tests, here.test, here.asked)
-                if here.spent + here.price <= budget:
+                if here.spent + here.price <= budget and here.price < np.inf:
                     break
             here.test += 1
         if here.test < len(tests):

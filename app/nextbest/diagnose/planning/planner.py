@@ -18,7 +18,6 @@ from nextbest.diagnose.planning.problem import TEST, PlanningProblem
 _STATE_WORK = 200  # The overhead of one state in the exact programme.
 _LOG_WORK = 60  # One logarithm.
 _MAX_PAIR_WORK = 1e6
-_FEW_TESTS = 6
 _MIN_EXPANSIONS, _MAX_EXPANSIONS = 8, 300
 _NEGLIGIBLE_WEIGHT = 0.05  # As a share of the mean weight of a component in its class.
 _MOST_PATIENTS, _FEWEST_PATIENTS = 512, 64
@@ -32,13 +31,14 @@ class PlannerLimits:
     exact_work: float
     """The exact programme is used if it would take no more than this."""
     exact_work_few_tests: float
-    """The limit in place of `exact_work` when `_FEW_TESTS` or fewer are left."""
+    """The limit in place of `exact_work` when `few_tests` or fewer are left."""
     lookahead_work: float
     """Shared among all the lookahead's trees."""
     shortlist: int
     """How many tests those trees may choose from."""
     first_tests: int
     """How many trees are grown, each from another first test."""
+    few_tests: int = 6
     node_cost: float = 0.0
     """What a tree adds to a test's price when it chooses one, as a share of the cost of stopping.
 
@@ -150,7 +150,7 @@ def _look_ahead(
 
 def rank_tests(problem: PlanningProblem, tests: Records, limits: PlannerLimits) -> Ranking:
     """Rank the next tests by expected cost. At least one of `tests` must be affordable."""
-    max_work = limits.exact_work_few_tests if len(tests) <= _FEW_TESTS else limits.exact_work
+    max_work = limits.exact_work_few_tests if len(tests) <= limits.few_tests else limits.exact_work
     if optimal := exact.count_states(tests) * (len(problem.weights) + _STATE_WORK) <= max_work:
         costs = exact.first_test_costs(problem, tests)
         gains = information_gains(problem, tests)

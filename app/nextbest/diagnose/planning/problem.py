@@ -27,6 +27,8 @@ TEST = np.dtype(
         ("price", np.float64),
         ("price_in_group", np.float64),  # Its price once another test of its group is done.
         ("group", np.int64),
+        ("bars", np.int64),  # A bit for each exclusion that doing it brings into force.
+        ("barred_by", np.int64),  # A bit for each exclusion under which it is not ordered.
         ("synergy", np.float64),  # See `information.synergies`.
     ]
 )
@@ -51,12 +53,19 @@ class PlanningProblem(NamedTuple):
 
 @lean
 def price_after(tests: Records, test: int, asked: int) -> float:
-    """The price of `tests[test]` once those in the bit set `asked` have been done."""
-    if tests[test].group != NO_GROUP:
+    """The price of `tests[test]` once those in the bit set `asked` have been done.
+
+    It is infinite if one of those bars it.
+    """
+    own, price = tests[test], float(tests[test].price)
+    if own.group != NO_GROUP or own.barred_by:
         for other in range(len(tests)):
-            if asked >> other & 1 and tests[other].group == tests[test].group:
-                return float(tests[test].price_in_group)
-    return float(tests[test].price)
+            if asked >> other & 1:
+                if tests[other].bars & own.barred_by:
+                    return np.inf
+                if own.group != NO_GROUP and tests[other].group == own.group:
+                    price = float(own.price_in_group)
+    return price
 
 
 @vectorised

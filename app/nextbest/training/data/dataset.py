@@ -14,7 +14,7 @@ from nextbest.arrays import Bools, Floats, Ints
 from nextbest.errors import SpecError, TableError, listed, quoted
 from nextbest.spec.derived import Derivation, agrees
 from nextbest.spec.features import FeatureSpec
-from nextbest.spec.model_toml import Spec, TargetSpec, by_key
+from nextbest.spec.model_toml import MAX_CLASSES, Spec, TargetSpec, by_key
 from nextbest.spec.schema import Schema
 from nextbest.spec.values import Choices
 from nextbest.tables.cells import readings, with_codes
@@ -25,7 +25,6 @@ from nextbest.training.data.censoring import FollowUp, design_of
 from nextbest.training.data.columns import ColumnReader, how_to_mend
 from nextbest.training.defaults import complete
 
-MAX_CLASSES = 200
 # A table may round a derived column, or hold a few slips. More than this is another quantity.
 _FAR_FROM_FORMULA, _MOST_ROWS_FAR = 0.1, 0.05
 
@@ -244,7 +243,9 @@ def avoided_class(target: TargetSpec, classes: list[str]) -> int:
 
 def _reader(spec: Spec, source: Source, features: Mapping[str, FeatureSpec]) -> ColumnReader:
     table = Table(source, [*spec.target.columns, *features], spec.table)
-    needed = [name for name, feature in features.items() if not feature.is_optional]
+    # Few clinics do every test that has published figures.
+    optional = [name for name, f in features.items() if f.likelihood and spec.has_pretest]
+    needed = [name for name, f in features.items() if not (f.is_optional or name in optional)]
     require([*spec.target.columns, *needed], table.columns, table.name)
     return ColumnReader(table)
 

@@ -59,9 +59,10 @@ def interview(policy: Policy, schema: Schema, rows: Floats, error_cost: Floats) 
             alike = _by_restrictions(policy, schema, rows, members, asked)
             restrictions, members = alike.pop()
             pending += [(others, asked) for _, others in alike]
-            weights = class_model.component_weights(list(observed.values()))
+            own_policy = policy.for_patient(restrictions)
+            weights = own_policy.class_model.component_weights(list(observed.values()))
             tests = policy.price_list.available_tests(observed, restrictions.closed, {})
-            decision = policy.decide(weights, tests, error_cost, np.inf, restrictions)
+            decision = own_policy.decide(weights, tests, error_cost, np.inf, restrictions)
             if decision.stop_reason:
                 outcomes.said[members] = decision.diagnosis
                 outcomes.is_referred[members] = decision.refers
@@ -89,10 +90,11 @@ def _by_restrictions(
     groups: dict[Restrictions, list[int]] = {}
     for member, values in zip(members.tolist(), rows[members][:, known].tolist(), strict=True):
         observed = dict(zip(known, values, strict=True))
-        verdict = policy.rules.for_findings(observed, Faults())
-        if verdict.applies:
-            restrictions = Restrictions.of(verdict, schema, observed, unavailable)
-        else:
-            restrictions = Restrictions(frozenset(range(len(schema))), (), frozenset(), False)
+        chances = policy.pretest_chances(observed)
+        verdict, restrictions = policy.restrictions(observed, unavailable, Faults(), chances)
+        if not verdict.applies:
+            restrictions = Restrictions(
+                frozenset(range(len(schema))), (), frozenset(), False, pretest=chances
+            )
         groups.setdefault(restrictions, []).append(member)
     return [(restrictions, np.array(group)) for restrictions, group in groups.items()]

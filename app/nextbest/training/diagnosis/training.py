@@ -7,23 +7,34 @@ import numpy as np
 
 from nextbest.api import Faults
 from nextbest.arrays import Floats, Part
-from nextbest.diagnose.costs import by_class, cost_matrix
+from nextbest.diagnose.costs import by_class, cost_matrix, local_prior
 from nextbest.diagnose.familiarity import Familiarity
 from nextbest.diagnose.messages import BeliefQuality, PolicyName, RecallFloor
 from nextbest.diagnose.policy import PART_NAMES, Policy
-from nextbest.diagnose.prices import panel_columns
+from nextbest.diagnose.prices import exclusions, panel_columns
 from nextbest.errors import RequestError, SpecError, quoted
 from nextbest.spec.model_toml import DiagnoseSpec
 from nextbest.spec.rules import RuleSet
+from nextbest.spec.schema import Schema
 from nextbest.training.data.dataset import Dataset
 from nextbest.training.diagnosis.interviews import in_scope
 from nextbest.training.diagnosis.recall import RecallSearch
 from nextbest.training.diagnosis.selection import NAIVE_BAYES, Choice, choose
-from nextbest.training.diagnosis.stated import stated_likelihoods
+from nextbest.training.diagnosis.stated import check_stated
 from nextbest.training.population import fit_familiarity
 
 _FOLDS = 5
 _FEWEST_ROWS_FOR_A_FLOOR = 10
+
+
+def check_settings(settings: DiagnoseSpec, schema: Schema, classes: list[str]) -> None:
+    """Raises SpecError, naming the key, for a setting that does not fit the features or classes."""
+    panel_columns(settings.panels, schema)
+    exclusions(settings, schema)
+    with _as_spec_error() as faults:
+        cost_matrix(settings.error_cost, classes, faults)
+        by_class(dict.fromkeys(settings.advice, 0), classes, faults, "advice")
+        local_prior(settings.prevalence or {}, classes, np.ones(len(classes)), faults, "prevalence")
 
 
 class DiagnoseTrainer:
@@ -38,8 +49,8 @@ class DiagnoseTrainer:
     ) -> None:
         self._settings, self._data, self._progress = settings, data, progress
         self._rules = rules
-        panel_columns(settings.panels, data.schema)
-        stated_likelihoods(data)
+        check_settings(settings, data.schema, data.classes)
+        check_stated(data)
         with _as_spec_error() as faults:
             self._error_cost = cost_matrix(settings.error_cost, data.classes, faults)
             self._floors = by_class(settings.min_recall, data.classes, faults, "min_recall")
@@ -71,7 +82,7 @@ class DiagnoseTrainer:
         data, settings, folds = self._data, self._settings, []
         for training, held_out in data.folds(_FOLDS):
             class_model = choice.fit(training)
-            policy = Policy.named(name, class_model, data.schema, settings.panels, self._rules)
+            policy = Policy.named(name, class_model, data.schema, settings, self._rules)
             folds.append((policy, held_out.subset(in_scope(self._rules, held_out.rows))))
         search = RecallSearch(folds, self._error_cost, settings.refer_cost)
         found = search.run(self._floors, lambda line: self._progress(f"{line}, for {name}"))

@@ -13,15 +13,16 @@ from sklearn.tree import DecisionTreeClassifier
 from nextbest.api import Faults
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.diagnose.costs import cost_matrix, with_miss_factors, with_referral
-from nextbest.spec.model_toml import Panel, Spec, names_and_tags
+from nextbest.diagnose.published import Pretest
+from nextbest.spec.model_toml import DiagnoseSpec, Panel, Spec, names_and_tags
 from nextbest.spec.rules import RuleSet
 from nextbest.spec.schema import Schema
 from nextbest.training.data.dataset import Dataset
 from nextbest.training.diagnosis.interviews import Outcomes, in_scope, interview
 from nextbest.training.evaluate.error_rates import ErrorRates, Rate, error_rates, rate
-from nextbest.training.evaluate.subgroups import Subgroup, groups_of, of_diagnoses
+from nextbest.training.evaluate.subgroups import Subgroup, groups_of, of_diagnoses, of_risks
 from nextbest.training.forest import encode, one_hot_inputs
-from nextbest.training.run import Sources, fit
+from nextbest.training.run import Sources, fit, train
 
 Method = Literal["auto", "ifco", "tree", "forest"]
 _ERROR_COST_FACTORS = (0.01, 0.03, 0.1, 0.3, 1, 3)
@@ -53,6 +54,8 @@ class DiagnosisEvaluation(BaseModel):
     error_cost: float
     """The spec's own, or the mean of its table."""
     points: list[Point]
+    pretest: dict[str, Subgroup] = {}
+    """By class, its pre-test chances against what the rows show, if the spec has a formula."""
     subgroups: dict[str, list[Subgroup]] = {}
     """For `auto`, at the error cost that is nearest to the spec's."""
 
@@ -83,8 +86,9 @@ def evaluate_diagnosis(
     spec = spec.model_copy(
         update={"recommend": None, "actions": {}, "lifetime": None, "outcomes": {}, "rules": rules}
     )
-    scope = RuleSet(rules, splits[0][0].schema)
-    splits = [(training, rest.subset(in_scope(scope, rest.rows))) for training, rest in splits]
+    if not spec.has_pretest:
+        scope = RuleSet(rules, splits[0][0].schema)
+        splits = [(training, rest.subset(in_scope(scope, rest.rows))) for training, rest in splits]
     groups = {column: groups_of([held_out for _, held_out in splits], column) for column in by}
     work = Parallel(jobs if len(splits) > 1 else 1, return_as="generator")
     results = []
@@ -115,12 +119,21 @@ def evaluate_diagnosis(
 
     return DiagnosisEvaluation(
         subgroups={column: [measured(*e) for e in each.items()] for column, each in groups.items()},
+        pretest=_pretest_figures(spec.diagnose, splits[0][1]) if spec.has_pretest else {},
         model=spec.name,
         rows=len(labels),
         splits=len(splits),
         error_cost=own,
         points=points,
     )
+
+
+def _pretest_figures(settings: DiagnoseSpec, data: Dataset) -> dict[str, Subgroup]:
+    chances = Pretest(data.schema, settings).of_rows(data.rows)
+    return {
+        name: of_risks(name, data.labels == c, chances[:, c], data.row_weights)
+        for c, name in enumerate(data.classes[:-1])
+    }
 
 
 def _mean_mistake(error_cost: Floats) -> float:
@@ -140,18 +153,23 @@ def calibration_error(confidence: Floats, is_right: Bools, weights: Floats | Non
 def _one_split(
     spec: Spec, training: Dataset, held_out: Dataset, error_costs: Sequence[float]
 ) -> dict[_Setting, Outcomes]:
-    interviewer = fit(spec, training, Sources(), lambda _: None).interviewer
+    if spec.has_pretest:
+        interviewer = train(spec, Sources(), lambda _: None).interviewer
+    else:
+        interviewer = fit(spec, training, Sources(), lambda _: None).interviewer
     matrix, settings = interviewer.error_cost, interviewer.settings
     typical = _mean_mistake(matrix)
     relative_cost = matrix / typical if typical else 1 - np.eye(len(matrix))
     error_costs = sorted(error_costs) or [f * (typical or 1000) for f in _ERROR_COST_FACTORS]
     results: dict[_Setting, Outcomes] = {}
     for name, policy in interviewer.policies.items():
-        for cost in error_costs:
+        for cost in () if spec.has_pretest and name == "ifco" else error_costs:
             costs = with_miss_factors(cost * relative_cost, interviewer.miss_factors[name])
             results[name, cost, None] = interview(
                 policy, interviewer.schema, held_out.rows, with_referral(costs, settings.refer_cost)
             )
+    if spec.has_pretest:  # The two policies are then one, and no rows are there to train others.
+        return results
     baselines = Baselines(training, held_out, relative_cost, settings.panels)
     for depth in _TREE_DEPTHS:
         results["tree", None, depth] = baselines.tree(depth)

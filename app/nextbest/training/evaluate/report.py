@@ -4,7 +4,8 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from html import escape
 
@@ -119,13 +120,8 @@ def figure(charts: Sequence[Chart], columns: int = 2) -> str:
     cell_height = _TOP + _PLOT_HEIGHT + _BOTTOM + _LEGEND_ROW_HEIGHT * legend_rows
     width, height = cell_width * columns, cell_height * math.ceil(len(charts) / columns)
 
-    # The salt makes the ids repeatable, and different from those of other figures in the page.
-    style = _CHART_STYLE | {"svg.hashsalt": repr(charts)}
     svg = io.StringIO()
-    with matplotlib.style.context(style, after_reset=True), warnings.catch_warnings():
-        # The reader's browser draws the text, so matplotlib's own font may lack a script.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        canvas = Figure(figsize=(width / 72, height / 72))
+    with _canvas(width, height, repr(charts)) as canvas:
         for position, chart in enumerate(charts):
             row, column = divmod(position, columns)
             left = column * cell_width + _LEFT
@@ -134,6 +130,39 @@ def figure(charts: Sequence[Chart], columns: int = 2) -> str:
             _draw(chart, canvas.add_axes(place))
         canvas.savefig(svg, format="svg")
     return _embeddable(svg.getvalue(), charts[0].title, width, height)
+
+
+def strips(title: str, x_label: str, rows: Mapping[str, list[tuple[float, float, str]]]) -> str:
+    """A strip for each row, of named spans from 0 to 1, as an `<svg>` element."""
+    names = list(dict.fromkeys(name for spans in rows.values() for *_, name in spans))
+    width, height = 2 * (_LEFT + _PLOT_WIDTH), 110 + 44 * len(rows) + 6 * len(names)
+    svg, bars = io.StringIO(), {}
+    with _canvas(width, height, repr(rows)) as canvas:
+        canvas.set_layout_engine("constrained")
+        axes = canvas.add_subplot(title=title, xlabel=_printable(x_label), xlim=(0, 1))
+        for y, spans in enumerate(rows.values()):
+            for low, high, name in spans:
+                turn, at = divmod(names.index(name), len(_COLOURS))
+                (bars[_printable(name)],) = axes.barh(
+                    y, high - low, 0.6, low, color=_COLOURS[at], hatch="/" * turn, ec="white"
+                )
+        labels = ["\n".join(_printable(line[:50]) for line in row.split("\n")) for row in rows]
+        axes.set_yticks(range(len(rows)), labels, fontsize=9)
+        axes.invert_yaxis()
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.0%}"))
+        canvas.legend(bars.values(), bars, ncols=3, loc="outside lower center")
+        canvas.savefig(svg, format="svg")
+    return _embeddable(svg.getvalue(), title, width, height)
+
+
+@contextmanager
+def _canvas(width: int, height: int, salt: str) -> Iterator[Figure]:
+    """The salt makes the ids repeatable, and different from those of other figures in the page."""
+    style = _CHART_STYLE | {"svg.hashsalt": salt}
+    with matplotlib.style.context(style, after_reset=True), warnings.catch_warnings():
+        # The reader's browser draws the text, so matplotlib's own font may lack a script.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield Figure(figsize=(width / 72, height / 72))
 
 
 def _draw(chart: Chart, axes: Axes) -> None:

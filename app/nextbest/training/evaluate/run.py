@@ -6,21 +6,29 @@ from pathlib import Path
 
 import numpy as np
 
-from nextbest.errors import SpecError, TableError, quoted
+from nextbest.diagnose.published import ROUNDING
+from nextbest.errors import SpecError, TableError, listed, quoted
+from nextbest.model import Model
 from nextbest.spec.features import FeatureSpec
-from nextbest.spec.model_toml import Spec
+from nextbest.spec.model_toml import NO_COLUMN, Spec, TargetSpec
 from nextbest.spec.schema import Schema
+from nextbest.spec.values import Choices
+from nextbest.tables.table import Table as ReadTable
 from nextbest.training.data.dataset import Dataset, read_dataset, read_more_rows
 from nextbest.training.defaults import complete
+from nextbest.training.diagnosis.interviews import in_scope
 from nextbest.training.evaluate.advice import Protocol, evaluate_advice, evaluate_formula
 from nextbest.training.evaluate.diagnosis import evaluate_diagnosis
+from nextbest.training.evaluate.pathway import pathway_of, pathway_section
 from nextbest.training.evaluate.report import Section, Table, page
 from nextbest.training.evaluate.sections import (
     advice_sections,
     diagnosis_section,
     error_rates_section,
+    pretest_section,
     subgroup_sections,
 )
+from nextbest.training.run import Sources, train
 
 _FEWEST_HELD_OUT = 10
 _FEWEST_ROWS_PER_FOLD = 10
@@ -43,14 +51,25 @@ def run(
 
     Returns the text of each file to write, by file name, and the tables to print.
     """
-    has_no_table = spec.recommend and spec.recommend.formula is not None and spec.data is None
-    if has_no_table and test is None:
-        raise SpecError("the spec has no table to measure its formula on; name one with --test")
-    data = read_dataset(spec, home, test if has_no_table and not spec.diagnose else None)
-    given = [(data, read_more_rows(spec, test, data))] if test else None
     files: dict[str, str] = {}
     parts: dict[str, list[Section]] = {}
     printed: list[list[Section]] = []
+    given = None
+    if spec.has_pretest:
+        model = train(spec, Sources(), progress)
+        pathway = pathway_of(spec.name, model.interviewer)
+        files["pathway.json"] = pathway.model_dump_json(indent=1)
+        parts["pathway"] = [pathway_section(pathway)]
+        printed.append(parts["pathway"])
+        if test:
+            data = _rows_with_a_pretest_chance(spec, model, test, progress)
+            given = [(data, data)]
+    else:
+        has_no_table = spec.recommend and spec.recommend.formula is not None and spec.data is None
+        if has_no_table and test is None:
+            raise SpecError("the spec has no table to measure its formula on; name one with --test")
+        data = read_dataset(spec, home, test if has_no_table and not spec.diagnose else None)
+        given = [(data, read_more_rows(spec, test, data))] if test else None
     if spec.recommend:
         if spec.recommend.estimator and not given:
             raise SpecError(
@@ -65,7 +84,7 @@ def run(
         first, *others = advice_sections(advice)
         printed.append([first, *subgroup_sections(advice.subgroups)])
         parts["recommend"] = printed[-1] + others
-    if spec.diagnose:
+    if spec.diagnose and (given or not spec.has_pretest):
         diagnosis = evaluate_diagnosis(
             spec,
             given or _stratified_splits(spec, data, folds),
@@ -76,6 +95,8 @@ def run(
         )
         files["diagnose.json"] = diagnosis.model_dump_json(indent=1)
         parts["diagnose"] = [diagnosis_section(diagnosis), error_rates_section(diagnosis)]
+        if diagnosis.pretest:
+            parts["diagnose"].append(pretest_section(diagnosis))
         parts["diagnose"] += subgroup_sections(diagnosis.subgroups)
         printed.append(parts["diagnose"])
     files |= {f"{name}.svg": sections[0].svg for name, sections in parts.items()}
@@ -83,6 +104,44 @@ def run(
         spec.title or spec.name, [s for sections in parts.values() for s in sections]
     )
     return files, [section.table for sections in printed for section in sections if section.table]
+
+
+def _rows_with_a_pretest_chance(
+    spec: Spec, model: Model, test: Path, progress: Callable[[str], None]
+) -> Dataset:
+    """Without [target], the true class is in the one column that holds nothing but classes."""
+    classes, schema, policy = (
+        model.manifest.classes,
+        model.schema,
+        model.interviewer.policies["auto"],
+    )
+    if spec.target.column == NO_COLUMN:
+        cells, choices = ReadTable(test, [], spec.table).to_frame(), Choices(classes)
+        found = [
+            name
+            for name in cells.columns.difference(list(schema.columns))
+            if {choices.find(cell) is not None for cell in set(cells[name]) if str(cell).strip()}
+            == {True}
+        ]
+        if len(found) != 1:
+            raise TableError(
+                f"{test}: needs one column of true classes, with the values {listed(classes)}; "
+                "if several have them, name one as target.column in the spec"
+            )
+        spec = spec.model_copy(update={"target": TargetSpec(column=found[0])})
+    nothing = Dataset(schema, np.zeros((0, len(schema))), np.zeros(0, np.int64), classes, 0)
+    data = read_more_rows(spec, test, nothing)
+    assert policy.pretest
+    is_kept = np.all(policy.pretest.of_rows(data.rows) >= -ROUNDING, axis=1)
+    is_kept &= ~np.isnan(data.rows[:, list(policy.pretest.columns)]).any(axis=1)
+    history = data.rows.copy()  # Leaving out rows for their tests' results would flatter the tests.
+    history[:, policy.pretest.tests] = np.nan
+    is_kept &= in_scope(policy.rules, history)
+    if not is_kept.any():
+        raise TableError(f"{test}: every row is out of scope, or has no pre-test chance")
+    if left_out := int((~is_kept).sum()):
+        progress(f"Left out {left_out:,} rows that are out of scope, or have no pre-test chance")
+    return data.subset(is_kept)
 
 
 def _checked(halves: tuple[Dataset, Dataset]) -> tuple[Dataset, Dataset]:

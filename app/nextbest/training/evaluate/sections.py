@@ -24,6 +24,7 @@ _METHOD_NAMES = {
     "tree": "decision tree",
     "forest": "forest, all tests",
 }
+_ABOUT_BASELINES = ", and the tree over its depth. The forest does every test."
 _COST_AXES = {"tests": "Mean tests", "spent": "Mean money spent"}
 
 
@@ -206,7 +207,7 @@ def diagnosis_section(evaluation: DiagnosisEvaluation) -> Section:
     return Section(
         "Diagnosis",
         f"{evaluation.rows:,} rows that training never saw. The policies are swept over the error "
-        "cost, and the tree over its depth. The forest does every test.",
+        f"cost{'.' if evaluation.pretest else _ABOUT_BASELINES}",
         Table(header + [f"Recall: {name}" for name in classes], rows),
         figure(charts),
     )
@@ -229,6 +230,19 @@ def error_rates_section(evaluation: DiagnosisEvaluation) -> Section:
         "bootstrap intervals. The positive and negative predictive values (PPV and NPV) hold only "
         "where each class is as common as in these rows.",
         Table(["Method", "Class", "Sensitivity", "Specificity", "PPV", "NPV", "Referred"], rows),
+    )
+
+
+def pretest_section(evaluation: DiagnosisEvaluation) -> Section:
+    rows = [
+        [name, _shown(g.auc, ".3f"), *map(_shown, (g.predicted, g.observed, g.calibration_gap))]
+        for name, g in evaluation.pretest.items()
+    ]
+    return Section(
+        "Pre-test chances",
+        "The formula against these rows, with 95% bootstrap intervals. Where the gap's interval "
+        "leaves out zero, requests from this clinic need a `prior`.",
+        Table(["Class", "AUC", "Mean pre-test chance", "Observed", "Gap"], rows),
     )
 
 
@@ -277,7 +291,7 @@ def _diagnosis_chart(evaluation: DiagnosisEvaluation, klass: str | None, axis: s
             # The forest does every test, so a point at its own x would squash the other curves.
             # It is drawn as a horizontal line, with its x in the legend.
             series.append(Series(f"{name} ({x[0]:,.6g})", [0, widest], y * 2, dashed=True))
-        else:
+        elif x:
             series.append(Series(name, x, y))
     title = "Accuracy" if klass is None else f"Recall of {klass}"
     return Chart(title, _COST_AXES[axis], "Accuracy" if klass is None else "Recall", series)

@@ -9,7 +9,7 @@ export class ClinicSettings {
   #watched;
 
   constructor({ classes, diagnose, recommend, training }, changed) {
-    const rarest = classes.toSorted((a, b) => training.class_counts[a] - training.class_counts[b])[0];
+    const rarest = classes.toSorted((a, b) => (training.class_counts[a] ?? 0) - (training.class_counts[b] ?? 0))[0];
     const first = [recommend?.avoid, ...Object.keys(diagnose.min_recall), rarest].find((name) => classes.includes(name));
     const onchange = () => ((this.#prevalence.value = null), changed());
     this.#watched = h("select", { id: newId(), onchange }, classes.map((name) => h("option", { value: name, selected: name === first }, name)));
@@ -21,7 +21,7 @@ export class ClinicSettings {
       { class: "clinic" },
       h("summary", {}, "Your clinic: prevalence and referral"),
       h("div", { class: "field" }, h("label", { for: this.#watched.id }, "The class to follow"), this.#watched),
-      h("div", { onchange: changed }, this.#prevalence.element, this.#referral.element),
+      h("div", { onchange: changed }, (!diagnose.pretest || diagnose.prevalence !== null) && this.#prevalence.element, this.#referral.element),
     );
   }
 

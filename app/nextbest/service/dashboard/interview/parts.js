@@ -43,7 +43,7 @@ export function question(step, form, { currency, watched }) {
     form,
     h("h3", {}, "Why this question"),
     h("p", {}, step.reason),
-    !step.panel && outcomes(step.question, watched),
+    !step.panel && step.question.answers[0].probability !== null && outcomes(step.question, watched),
     others.length > 0 && h("p", { class: "quiet small" }, `Also considered: ${words.list(others)}.`),
   ];
 }
@@ -66,7 +66,7 @@ export function conclusion(step, features, { isKnown, watched }) {
   const head = (verdict, ...rest) => [h("p", { class: "lead" }, "Result"), h("h2", { class: "verdict", tabindex: -1 }, verdict), rest.map((text) => text && h("p", {}, text))];
   const chance = (name) => words.percent(step.posterior[name], 0);
   const isReferred = step.action === "refer";
-  if (!step.applies) return head(NOT_FOR_THEM, step.reason);
+  if (!step.applies) return head(step.stop_reason === "red_flag" ? REFER : NOT_FOR_THEM, step.reason);
   if (step.diagnosis === null) return head(isKnown ? REFER : NOT_ENOUGH, step.reason);
   const strongest = Math.max(...[...step.evidence_for, ...step.evidence_against].map(({ weight }) => Math.abs(weight)));
   const side = (kind, evidence) => {
@@ -81,8 +81,10 @@ export function conclusion(step, features, { isKnown, watched }) {
       isReferred ? REFER : words.capitalised(`${chance(step.diagnosis)} chance of “${step.diagnosis}”`),
       watched !== step.diagnosis && h("strong", {}, `The chance of “${watched}” is ${chance(watched)}.`),
       step.reason,
+      step.advice && h("strong", {}, step.advice),
+      step.pretest && `Before any test, the chance of “${watched}” was ${words.percent(step.pretest[watched], 0)}.`,
     ),
-    h("div", { class: "evidence" }, side("for", step.evidence_for), side("against", step.evidence_against)),
+    strongest > 0 && h("div", { class: "evidence" }, side("for", step.evidence_for), side("against", step.evidence_against)),
   ];
 }
 
@@ -97,7 +99,7 @@ function chances(posterior, classes) {
 
 export function standing(step, classes, spent, { currency, isKnown, watched, prevalence }) {
   return [
-    isKnown && step.applies ? chances(step.posterior, classes) : h("p", { class: "quiet" }, step.applies ? `${NOT_ENOUGH} yet.` : "No chances are given."),
+    isKnown && step.posterior ? chances(step.posterior, classes) : h("p", { class: "quiet" }, step.applies ? `${NOT_ENOUGH} yet.` : "No chances are given."),
     // The setting outlasts the patient, and its box may be folded away.
     prevalence !== null && note(`This takes the prevalence of “${watched}” to be ${words.value(prevalence)}%.`),
     h("p", { class: "spent" }, "Spent so far ", h("strong", {}, words.money(spent, currency))),
