@@ -55,3 +55,8 @@ def heart(cache):
 @pytest.fixture(scope="session")
 def ascvd():
     return nextbest.train(shipped("models") / "ascvd" / "model.toml")
+
+
+@pytest.fixture(scope="session")
+def chest_pain():
+    return nextbest.train(shipped("models") / "chest_pain" / "model.toml")

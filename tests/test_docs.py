@@ -128,10 +128,10 @@ def assert_shows(shown, real):
         assert shown == pytest.approx(real, abs=0.005)
 
 
-def test_the_readme_shows_real_output(ascvd, cvd, heart):
+def test_the_readme_shows_real_output(ascvd, cvd, chest_pain):
     calls = re.findall(r"localhost:8000/(\w+) -d '(.*?)'", page("README.md"), re.DOTALL)
     for model, (route, body), shown in zip(
-        [ascvd, cvd, heart], calls, blocks("README.md", "jsonc"), strict=True
+        [ascvd, cvd, chest_pain], calls, blocks("README.md", "jsonc"), strict=True
     ):
         real = getattr(model, route)(**json.loads(body)).model_dump()
         real["warnings"] = real["warnings"][:1]  # The README shows only the first.

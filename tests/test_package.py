@@ -44,6 +44,6 @@ def test_a_wheel_serves_the_bundled_models_from_any_folder(tmp_path):
     assert (tmp_path / "site" / "nextbest" / "py.typed").exists()
     settings = {"NEXTBEST_CACHE_DIR": "cache", "PYTHONPATH": "site"}
     with running(tmp_path, **settings) as client:
-        assert client.post("/diagnose").json()["model"] == "heart"
+        assert client.post("/diagnose").json()["model"] == "chest_pain"
         assert "a_smoker" in client.get("/openapi.json").text
     assert str(Path("site", "nextbest", "shipped")) in client.log()

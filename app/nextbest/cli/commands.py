@@ -265,7 +265,9 @@ def recommend(
 
 @app.command()
 def diagnose(
-    model: Annotated[str, Argument(help="A trained model's folder, or a bundled name: heart.")],
+    model: Annotated[
+        str, Argument(help="A trained model's folder, or a bundled name: chest_pain, heart.")
+    ],
     policy: Annotated[str, Option(help="auto or ifco.")] = "auto",
     error_cost: Annotated[float | None, Option(show_default="the model's")] = None,
     budget: Annotated[float | None, Option(help="The most that all tests may cost.")] = None,
