@@ -224,3 +224,33 @@ def test_habits_overlap(ascvd):
 def test_cholesterol_in_the_wrong_unit_is_refused(ascvd):
     with pytest.raises(RequestError, match=r"at least 15 \(mg/dL\)"):
         ascvd.predict(WELL | {"ldl": 3.4})
+
+
+@pytest.mark.parametrize(
+    ("values", "said", "unsaid"),
+    [
+        ({"sex": "female", "pregnant": True, "ldl": 160, "hdl": 40}, "pregnancy", "high_ldl"),
+        (
+            {"statin_treated": True, "statin_high_dose": True, "ldl": 150},
+            "high_ldl_on_treatment",
+            "",
+        ),
+        ({"known_cvd": True, "statin_treated": True, "egfr": 27}, "lipid_clinic", ""),
+        ({"age": 64, "diabetes": True, "egfr": 55}, "drugs_for_diabetes", ""),
+        ({"age": 29, "systolic_bp": 162}, "hypertension_in_the_young", ""),
+    ],
+)
+def test_what_the_steps_cannot_say_is_said_in_words(ascvd, values, said, unsaid):
+    assert {warning.rule for warning in ascvd.recommend(WELL | values).warnings} & {
+        said,
+        unsaid,
+    } == {said}
+
+
+def test_diabetes_and_poor_kidneys_raise_the_chance_of_other_deaths(ascvd):
+    well, ill = (
+        ascvd.recommend(WELL | {"age": 57} | values).outcomes[0]
+        for values in ({}, {"diabetes": True, "egfr": 24})
+    )
+    assert well.outcome == "other_death"
+    assert ill.before > 2.5 * well.before
