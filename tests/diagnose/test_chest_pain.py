@@ -28,6 +28,7 @@ ESC_TABLE = {
 
 def patient(age=62, sex="male", chest_pain="typical angina", factors=2, **more):
     history = {"acute": False, "age": age, "sex": sex, "chest_pain": chest_pain, "egfr": 80}
+    history |= {"known_coronary_disease": False, "pregnant": False}
     return history | {name: at < factors for at, name in enumerate(FACTORS)} | more
 
 
@@ -90,6 +91,12 @@ def test_people_outside_its_scope_get_no_figure(chest_pain, findings):
     assert (step.action, step.applies, step.pretest, step.posterior) == ("refer", False, None, None)
 
 
+def test_known_disease_is_asked_of_all_and_pregnancy_before_a_young_womans_scan(chest_pain):
+    asked, step = interview(chest_pain, patient(45, "female", pregnant=True))
+    assert (asked[-2:], step.applies) == (["known_coronary_disease", "pregnant"], False)
+    assert "pregnant" not in interview(chest_pain, patient(45, "female", "non-anginal"))[0]
+
+
 def test_contrast_waits_for_the_kidneys(chest_pain):
     results = dict.fromkeys(SCANS, False)
     assert interview(chest_pain, patient(**results))[0][-2:] == ["egfr", "ct"]
@@ -114,7 +121,7 @@ def test_the_terminal_shows_no_chance_before_there_is_one_and_ends_with_advice(
     chest_pain, tmp_path
 ):
     chest_pain.save(tmp_path / "model")
-    typed = "no\n40\nfemale\nnon-anginal\nno\nno\nno\nno\nno\n"
+    typed = "no\n40\nfemale\nnon-anginal\n" + 6 * "no\n"
     output = run(tmp_path, "diagnose", "model", typed=typed).stdout
     assert "%" not in output.partition("Known hypertension?")[0]
     assert "Obstructive coronary disease is unlikely" in output

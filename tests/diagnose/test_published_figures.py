@@ -5,6 +5,7 @@ import pytest
 
 import nextbest
 from nextbest.errors import RequestError, SpecError
+from nextbest.training.evaluate.pathway import pathway_of
 from tests.diagnose.oracle import Oracle
 
 
@@ -143,6 +144,15 @@ def test_a_red_flag_in_a_tests_result_ends_the_interview_but_buys_no_test():
     assert model.diagnose({"age": 1}).action == "classify"
     step = model.diagnose({"scan": True})
     assert (step.action, step.advice, step.posterior) == ("refer", "Admit now.", None)
+
+
+def test_the_pathway_goes_through_a_derived_test_and_an_unread_feature_is_named(caplog):
+    high = {"role": "derived", "type": "boolean", "formula": "dimer > 500"}
+    high["likelihood"] = {"ill": 0.99, "well": 0.01}
+    model = nextbest.train(spec_of({"dimer": {"min": 0, "max": 9000}, "high": high, "spare": {}}))
+    bands = pathway_of("stated", model.interviewer).bands
+    assert {"high: yes", "high: no"} <= {band.after[0] for band in bands if band.after}
+    assert "reads 'spare';" in caplog.text
 
 
 def boolean(ill):

@@ -183,6 +183,9 @@ def reason(step: Step, currency: str | None, opens: list[str]) -> str:
         return _reason_without_findings(step, currency)
     chance, likeliest = step.posterior[step.diagnosis], max(step.posterior.values())
     standing = f'The chance of "{step.diagnosis}" is {percent(chance)}'
+    if step.question and step.pretest:  # The class that is being looked for comes first.
+        sought, so_far = next(iter(step.posterior.items()))
+        standing = f'The chance of "{sought}" is {percent(so_far)}'
     if step.question and opens:
         needed = f"It is needed before: {'; '.join(opens)}."
         return f"{standing} so far, so a test is due. {_next_is(step, currency)} {needed}"
@@ -205,6 +208,8 @@ def reason(step: Step, currency: str | None, opens: list[str]) -> str:
     if step.runners_up:
         closest = step.runners_up[0]
         why += f"; the closest is {closest.label}, at {money(closest.price, currency)}"
+    if step.pretest and step.stop_reason == "nothing_available":
+        return f"{standing} No further test is both available and allowed here."
     return f"{standing} {_CANNOT_GO_ON.get(step.stop_reason, why + '.')}"
 
 

@@ -134,6 +134,7 @@ class RuleSet:
         self._replacing = {rule.name for rule in self._rules if rule.replaces_plan}
         self._grave = {rule.name for rule in self._rules if rule.is_urgent or rule.is_about_scope}
         self.read_the_risk = any(rule.reads_risk for rule in self._rules)
+        self.columns = {column for rule in self._rules for column in rule.fires.columns}
         self.limits_of_the_model = list(self._limits(actions))
         self._formulas = FormulasOfToday(
             [formula for rule in self._rules for formula in rule.given_risk],

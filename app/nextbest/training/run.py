@@ -26,7 +26,7 @@ from nextbest.tables.table import Source
 from nextbest.training.advice import RecommendTrainer
 from nextbest.training.data.dataset import Dataset, read_dataset, read_more_rows
 from nextbest.training.defaults import complete_without_table
-from nextbest.training.diagnosis.stated import check_pretest
+from nextbest.training.diagnosis.stated import check_pretest, unread_features
 from nextbest.training.diagnosis.training import DiagnoseTrainer, check_settings
 from nextbest.training.effects import check_moves_with
 from nextbest.training.estimators.adopt import read_estimator
@@ -74,7 +74,7 @@ def train(spec: Spec, sources: Sources, progress: Progress) -> Model:
     if spec.has_pretest:
         if sources.data is not None:
             raise SpecError("diagnose.pretest learns nothing from a table; measure it with --test")
-        return _from_published_figures(spec)
+        return _from_published_figures(spec, progress)
     has_formula = spec.recommend is not None and spec.recommend.formula is not None
     if has_formula and spec.data is None and sources.data is None:
         return _without_table(spec)
@@ -96,12 +96,15 @@ def _without_table(spec: Spec) -> Model:
     return _assembled(spec, schema, classes, _NO_ROWS, Quality(), {})
 
 
-def _from_published_figures(spec: Spec) -> Model:
+def _from_published_figures(spec: Spec, progress: Progress) -> Model:
     assert spec.diagnose
     schema, classes = Schema(complete_without_table(spec.features)), spec.diagnose.classes or []
     check_mappings(schema)
     check_settings(spec.diagnose, schema, classes)
-    check_pretest(schema, spec.diagnose, RuleSet(spec.rules, schema))
+    rules = RuleSet(spec.rules, schema)
+    check_pretest(schema, spec.diagnose, rules)
+    if unread := unread_features(schema, spec.diagnose, rules):
+        progress(f"Warning: no formula or rule reads {listed(unread)}; is a likelihood missing?")
     return _assembled(spec, schema, classes, _NO_ROWS, Quality(), {})
 
 

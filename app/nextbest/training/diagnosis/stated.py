@@ -53,6 +53,13 @@ def check_pretest(schema: Schema, settings: DiagnoseSpec, rules: RuleSet) -> Non
     raise SpecError(f"diagnose.pretest: must add up to 1 at most, not {stated.sum():.3g}{where}")
 
 
+def unread_features(schema: Schema, settings: DiagnoseSpec, rules: RuleSet) -> list[str]:
+    """Those that count for nothing in a model without a table, such as a test with no likelihood."""
+    pretest = Pretest(schema, settings)
+    read = pretest.columns | schema.derivation.sources({*pretest.tests, *rules.columns})
+    return [f.name for c, f in enumerate(schema) if c not in read and f.role != "derived"]
+
+
 def _made_up_patients(schema: Schema) -> Floats:
     """Shape (patients, features). Two in three numbers are at one of their limits."""
     rng, columns = np.random.default_rng(0), []

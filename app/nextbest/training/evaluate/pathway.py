@@ -58,7 +58,7 @@ def _steps(
     policy, schema = interviewer.policies["auto"], interviewer.schema
     assert policy.pretest
     measured = schema.derivation.sources(policy.pretest.tests)
-    history = schema.encode(schema.example(), Faults(), "")
+    history = {c: f.encode(f.example) for c, f in enumerate(schema) if f.role != "derived"}
     observed = {c: value for c, value in history.items() if c not in measured} | results
     observed |= schema.derive(observed, Faults(), "")[0]
     verdict, restrictions = policy.restrictions(observed, (), Faults(), pretest)
@@ -75,6 +75,11 @@ def _steps(
         yield path, "Refer" if is_referred else f'Say "{interviewer.classes[decision.diagnosis]}"'
         return
     column = int(decision.ranking.tests["column"][0])
+    # A derived test is asked through its sources, but it is its own result that decides.
+    open_tests = set(policy.pretest.tests).intersection(tests["column"].tolist())
+    column = min(
+        (c for c in open_tests if column in schema.derivation.sources([c])), default=column
+    )
     feature = schema[column]
     yield path, feature.label
     for level in feature.levels if len(path) < _MOST_RESULTS else ():

@@ -109,7 +109,7 @@ def run(
 def _rows_with_a_pretest_chance(
     spec: Spec, model: Model, test: Path, progress: Callable[[str], None]
 ) -> Dataset:
-    """Without [target], the true class is in the one column that holds nothing but classes."""
+    """Without [target], the true class is in the one column that mostly holds classes."""
     classes, schema, policy = (
         model.manifest.classes,
         model.schema,
@@ -117,12 +117,9 @@ def _rows_with_a_pretest_chance(
     )
     if spec.target.column == NO_COLUMN:
         cells, choices = ReadTable(test, [], spec.table).to_frame(), Choices(classes)
-        found = [
-            name
-            for name in cells.columns.difference(list(schema.columns))
-            if {choices.find(cell) is not None for cell in set(cells[name]) if str(cell).strip()}
-            == {True}
-        ]
+        others = cells.drop(columns=list(schema.columns), errors="ignore")
+        is_class = others.map(lambda cell: choices.find(cell) is not None)
+        found = list(others.columns[2 * is_class.sum() > (others != "").sum()])
         if len(found) != 1:
             raise TableError(
                 f"{test}: needs one column of true classes, with the values {listed(classes)}; "
