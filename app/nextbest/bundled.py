@@ -56,7 +56,7 @@ def _is_current(out: Path, stamp: str) -> bool:
 
 
 def _fingerprint(source: Path) -> str:
-    """A digest of the spec, its table and the code, so that an upgrade trains the model again."""
+    """A digest of the spec, its tables and the code, so that an upgrade trains the model again."""
     code = sorted(Path(nextbest.system.__file__).parent.rglob("*.py"))
-    files = [source / "model.toml", *source.glob("data.csv"), *code]
+    files = [source / "model.toml", *sorted(source.rglob("*.csv")), *code]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

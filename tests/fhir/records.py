@@ -1,10 +1,14 @@
 """A made-up patient's FHIR record, and ways to vary it."""
 
+import os
 from datetime import date
+from pathlib import Path
 
 from nextbest.fhir.extract import Extractor
+from nextbest.fhir.hooks import SEARCHES
 from nextbest.fhir.record import Record
 
+SAMPLES = Path(os.environ.get("FHIR_SAMPLES", Path(__file__).parents[3] / "shared" / "fhir"))
 AS_OF, RECENT = date(2026, 6, 1), "2026-03-02T09:30:00-05:00"
 SUBJECT = {"subject": {"reference": "Patient/p1"}}
 PATIENT = {"resourceType": "Patient", "id": "p1", "gender": "male", "birthDate": "1964-02-10"}
@@ -68,6 +72,11 @@ def order(code, **others):
     return found | {"intent": "order", "authoredOn": "2024-04-01"} | others
 
 
+def allergy(code, **others):
+    found = {"resourceType": "AllergyIntolerance", "id": "allergy", "code": code}
+    return found | {"patient": SUBJECT["subject"]} | others
+
+
 def resources(*added, without=()):
     """An added resource takes the place of the usual one with its id."""
     usual = [
@@ -98,11 +107,12 @@ def extracted(model, whole, as_of=AS_OF, patient=None, fetched=()):
 
 
 def hook_call(found):
-    kinds = {"observations": "Observation", "conditions": "Condition", "medications": "Medication"}
-    prefetch = {
-        k: bundle([r for r in found if r["resourceType"].startswith(kind)])
-        for k, kind in kinds.items()
-    }
+    def search(*kinds):
+        return bundle([resource for resource in found if resource["resourceType"] in kinds])
+
+    prefetch = {key: search(kind) for key, (_, kind) in SEARCHES.items()}
+    prefetch["medications"] = search("MedicationRequest", "Medication")
+    prefetch["observations"] = search("Observation")
     return {
         "hook": "patient-view",
         "hookInstance": "7d3f6c0e-52a1-4b8e-9c47-0a6e1f2b3c4d",

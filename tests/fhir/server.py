@@ -1,5 +1,7 @@
-"""A small FHIR server on loopback. It pages its searches, wants a token, and can misbehave."""
+"""A small FHIR server on loopback. It pages, launches SMART apps, and can misbehave."""
 
+import base64
+import hashlib
 import json
 import threading
 import uuid
@@ -11,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.fhir.records import bundle, hook_call
 
-TOKEN, PAGE = "token-4711", 2
+TOKEN, CODE, PAGE = "token-4711", "code-0815", 2
 HOOK, ISSUER, PUBLIC = "/cds-services/ascvd", "https://ehr.example", "https://cds.example"
 SIGNER = ec.generate_private_key(ec.SECP384R1())
 
@@ -26,6 +28,16 @@ class _Handler(BaseHTTPRequestHandler):
         server.seen.append(self.path)
         if url.path == "/keys":
             return self._send(200, server.keys)
+        query = {key: values[0] for key, values in parse_qs(url.query).items()}
+        if url.path == "/fhir/.well-known/smart-configuration":
+            paths = {"authorization_endpoint": "authorize", "token_endpoint": "token"}
+            return self._send(200, {key: f"{server.origin}/{to}" for key, to in paths.items()})
+        if url.path == "/authorize":
+            server.asked = query
+            back = urlencode({"code": CODE, "state": query["state"]})
+            return self._send(302, {}, Location=f"{query['redirect_uri']}?{back}")
+        if callable(server.fault) and (refusal := server.fault(self.path)):
+            return self._send(refusal[0], {"resourceType": "OperationOutcome"}, **refusal[1])
         if server.fault == "hangs":
             return server.done.wait()
         if server.fault == "redirects":
@@ -38,7 +50,6 @@ class _Handler(BaseHTTPRequestHandler):
         found = [r for r in server.resources if r["resourceType"] == kind and name in ("", r["id"])]
         if name:
             return self._send(200, found[0]) if found else self._send(404, {})
-        query = {key: values[0] for key, values in parse_qs(url.query).items()}
         if "code" in query:
             found = [r for r in found if r["code"]["coding"][0]["code"] in query["code"].split(",")]
         start = int(query.get("offset", 0))
@@ -46,6 +57,14 @@ class _Handler(BaseHTTPRequestHandler):
         links = [{"relation": "next", "url": more}] * (start + PAGE < len(found))
         total = len(found) + (server.fault == "withholds")
         return self._send(200, bundle(found[start : start + PAGE], link=links, total=total))
+
+    def do_POST(self):
+        form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        digest = hashlib.sha256(form["code_verifier"][0].encode()).digest()
+        challenge = base64.urlsafe_b64encode(digest).decode().rstrip("=")
+        if (form["code"], challenge) != ([CODE], self.server.asked.pop("code_challenge", None)):
+            return self._send(400, {"error": "invalid_grant"})
+        return self._send(200, {"access_token": self.server.token, "patient": "p1"})
 
     def _send(self, status, body, **headers):
         with suppress(OSError):

@@ -1,6 +1,8 @@
 """What a card says, read as a clinician would read it."""
 
+import json
 import re
+from datetime import date
 
 import pandas as pd
 import pytest
@@ -12,8 +14,15 @@ from nextbest.fhir.record import Record
 from tests.cohort import write_spec
 from tests.fhir.records import (
     AS_OF,
+    ICD,
+    INSTANCE,
     PATIENT,
+    RXNORM,
+    SAMPLES,
+    SNOMED,
+    allergy,
     bundle,
+    concept,
     condition,
     observation,
     order,
@@ -26,8 +35,8 @@ YOUNG = PATIENT | {"birthDate": "2002-01-01"}
 
 
 def shown(model, *added, without=()):
-    record = Record(bundle(resources(*added, without=without)), AS_OF, None, ())
-    return cards(model, Extractor(model.describe()), record, "call")
+    record = Record(bundle(resources(*added, without=without)), AS_OF, None, ["AllergyIntolerance"])
+    return cards(model, Extractor(model.describe()), record, "call", "https://cds.example")
 
 
 def test_the_drop_is_the_difference_of_the_risks_as_they_are_shown(ascvd):
@@ -38,11 +47,13 @@ def test_the_drop_is_the_difference_of_the_risks_as_they_are_shown(ascvd):
         assert before - after == pytest.approx(drop)
 
 
-@pytest.mark.parametrize(("second", "indicator"), [(188, "critical"), (150, "info")])
-def test_results_that_conflict_fire_a_rule_if_each_of_them_would(ascvd, second, indicator):
-    (card,) = shown(ascvd, pressure(196), pressure(second, id="again"))
-    assert (card.indicator, card.suggestions) == (indicator, None)
-    assert f"gives {second} mmHg, but" in card.detail
+def labels(card):
+    return " ".join(suggestion.label for suggestion in card.suggestions or [])
+
+
+def test_of_two_results_that_conflict_either_may_be_a_red_flag(ascvd):
+    (card,) = shown(ascvd, pressure(196), pressure(150, id="again"))
+    assert (card.indicator, "gives 150 mmHg, but" in card.detail) == ("critical", True)
 
 
 def test_a_value_from_before_its_treatment_is_flagged(ascvd):
@@ -55,43 +66,126 @@ def test_a_value_from_before_its_treatment_is_flagged(ascvd):
     assert "Systolic blood pressure: not measured" not in later.detail
 
 
-def test_a_doubt_about_the_record_reaches_the_summary(ascvd):
-    (card,) = shown(ascvd, condition("x") | {"code": {"text": "Heart attack"}})
-    assert ("Check the record first" in card.summary, "Heart attack" in card.detail) == (True, True)
+@pytest.mark.parametrize(
+    ("added", "without", "name", "values"),
+    [
+        ([condition("x") | {"code": {"text": "Sugar trouble"}}], [], "diabetes", [False, True]),
+        ([], ["72166-2"], "smoker", [False, True]),
+        ([observation("2085-9", 25, "mg/dL", "2019-01-01")], [], "hdl", [25, 50]),
+    ],
+)
+def test_the_range_allows_for_what_the_record_leaves_open(ascvd, added, without, name, values):
+    (card,) = shown(ascvd, *added, without=without)
+    low, high = map(float, re.search(r"([\d.]+)% to ([\d.]+)%", card.summary).groups())
+    for value in values:
+        assert low <= round(100 * ascvd.predict(INSTANCE | {name: value}).risk, 1) <= high
 
 
-def test_each_missing_value_has_its_reason(ascvd):
-    (card,) = shown(ascvd, observation("2085-9", 40, "mg/dL", "2019-01-01"), without=["72166-2"])
-    assert card.summary.endswith("no estimate. Missing: HDL cholesterol; Smokes")
-    assert "of 2019-01-01, is older than 5 years.\n- Smokes: not found in the" in card.detail
-    assert "Confirm this blood pressure" in card.detail
+def test_a_gap_that_the_risk_does_not_read_holds_back_only_its_own_steps(ascvd):
+    (card,) = shown(ascvd, without=["18262-6"])
+    assert f"{ascvd.predict(INSTANCE).risk:.1%} today" in card.summary
+    assert ("Obtain: LDL" in card.summary, "Stop smoking" in labels(card)) == (True, True)
 
 
-def test_what_no_record_can_supply_is_told_apart(cvd):
-    (card,) = shown(cvd)
-    assert "no estimate. This blood pressure is high" in card.summary
-    assert "- Waist: not found in the record." in card.detail
-    assert "dashboard: Education; Alcohol;" in card.detail
-    assert len(card.summary) < 140
+@pytest.mark.parametrize(
+    "added",
+    [
+        condition("22298006", verified="provisional"),
+        condition("9") | {"code": concept(SNOMED, "9", text="Old MI")},
+    ],
+)
+def test_a_hint_of_known_disease_leaves_no_figure(ascvd, added):
+    (card,) = shown(ascvd, added)
+    assert ("%" in card.summary + card.detail, "Known cardiovascular" in card.summary) == (
+        False,
+        True,
+    )
 
 
-def test_a_young_adult_gets_a_card_only_for_advice_or_a_red_flag(ascvd):
-    assert shown(ascvd, YOUNG, without=["18262-6"]) == []
-    assert shown(ascvd, YOUNG, pressure(118), smoking("266919005")) == []
+def test_with_nothing_measured_it_says_only_what_to_obtain(ascvd):
+    (card,) = shown(
+        ascvd, without=[r["id"] for r in resources() if r["resourceType"] == "Observation"]
+    )
+    assert ("%" in card.detail, card.suggestions) == (False, None)
+    assert "- Systolic blood pressure: not found in the record." in card.detail
+
+
+@pytest.mark.parametrize(
+    ("added", "drug"),
+    [
+        ([allergy(concept(RXNORM, "83367"))], "statin"),
+        ([allergy({"text": "Statins"})], "statin"),
+        ([allergy(concept("http://hospital.example", "7"))], "statin"),
+        (
+            [allergy(concept(RXNORM, "36567"), verificationStatus=concept("x", "unconfirmed"))],
+            "statin",
+        ),
+        ([condition("M62.82", "resolved", system=ICD)], "statin"),
+        ([condition("K74.60", system=ICD)], "statin"),
+        ([condition("Z51.5", system=ICD, onsetDateTime="2026-01-01")], "statin"),
+        ([order("312961", status="on-hold")], "statin"),
+        ([order("617311"), order("349556", resourceType="MedicationStatement")], "ezetimibe"),
+        (
+            [order("617311"), order(None, medicationCodeableConcept={"text": "Ezetrol"})],
+            "ezetimibe",
+        ),
+        ([order("617311")], "Raise the statin"),
+    ],
+)
+def test_no_drug_is_drafted_that_the_record_speaks_against(ascvd, added, drug):
+    assert drug not in labels(shown(ascvd, *added)[0])
+
+
+def test_an_allergy_to_something_else_holds_nothing_back(ascvd):
+    assert shown(ascvd, allergy({"text": "Nystatin"})) == shown(ascvd)
+
+
+@pytest.mark.parametrize(
+    ("answer", "day", "has_drug"),
+    [
+        ("60001007", "2026-05-20", True),
+        ("60001007", "2026-01-01", False),
+        ("77386006", "2026-01-01", False),
+    ],
+)
+def test_only_a_recent_answer_rules_a_pregnancy_out(ascvd, answer, day, has_drug):
+    woman = PATIENT | {"gender": "female", "birthDate": "1984-01-01"}
+    status = observation("82810-3", when=day, valueCodeableConcept=concept(SNOMED, answer))
+    assert ("Add one" in labels(shown(ascvd, woman, status)[0])) == has_drug
+
+
+def test_the_well_and_the_young_get_a_quiet_card(ascvd):
+    well = pressure(118), smoking("266919005")
+    (young,), (adult,) = (shown(ascvd, p, *well) for p in (YOUNG, PATIENT | {"birthDate": "1991"}))
+    assert (young.indicator, "outside ages 30 to 79" in young.detail) == ("info", True)
+    assert adult.summary.endswith("with no change to advise")
     assert shown(ascvd, YOUNG, pressure(190), without=["18262-6"])[0].indicator == "critical"
-    assert [s.label for s in shown(ascvd, YOUNG, pressure(118))[0].suggestions] == ["Stop smoking"]
 
 
 def test_a_red_flag_says_what_was_measured_and_when(ascvd):
     (card,) = shown(ascvd, pressure(196, when="2025-01-07"))
-    assert card.summary.endswith("Systolic blood pressure: 196 mmHg on 2025-01-07.")
+    assert card.summary.startswith("Systolic blood pressure: 196 mmHg on 2025-01-07. Blood")
 
 
-def test_a_gain_too_small_to_show_is_no_card(ascvd):
-    woman = PATIENT | {"gender": "female", "birthDate": "1995-01-01"}
-    well = woman, pressure(130.2), smoking("266919005")
-    assert shown(ascvd, *well, woman | {"gender": "male"}) == []
-    assert "(Pregnant)" in shown(ascvd, *well)[0].detail  # She takes a blood-pressure drug.
+def test_a_crowded_record_still_gives_a_short_card_that_leads_with_the_red_flag(ascvd, cvd):
+    drugs = [
+        order(None, id=f"d{n}", medicationCodeableConcept={"text": "<*>" * 90}) for n in range(9)
+    ]
+    ill = pressure(196), observation("33914-3", 20, "mL/min"), condition("22298006"), *drugs
+    for model in (ascvd, cvd):
+        (card,) = shown(model, *ill)
+        assert (len(card.detail) < 1200, len(card.summary) < 140) == (True, True)
+        assert card.detail.startswith("**Urgent:**")
+
+
+@pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs the public sample records")
+@pytest.mark.parametrize("day", [date(2021, 6, 1), date(2026, 12, 1)])
+def test_every_living_adult_among_the_public_records_gets_a_card(ascvd, day):
+    extractor = Extractor(ascvd.describe())
+    for path in SAMPLES.glob("*.json"):
+        record = Record(json.loads(path.read_text()), day, None, ())
+        found = cards(ascvd, extractor, record, "call", "https://cds.example")
+        assert [len(card.detail) < 1200 for card in found] == [True] * (not record.is_deceased)
 
 
 def test_an_open_chart_alone_gives_no_diagnosis(heart):

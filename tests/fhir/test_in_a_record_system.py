@@ -5,14 +5,14 @@ import json
 import runpy
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from starlette.exceptions import HTTPException
 
-from nextbest.fhir.hooks import HookCall
-from nextbest.service.fhir_client import completed_prefetch
+from nextbest.fhir.record import Record
+from nextbest.service.fhir_client import Fetcher
 from tests.fhir.records import (
     AS_OF,
     INSTANCE,
@@ -25,9 +25,8 @@ from tests.fhir.records import (
     order,
     pressure,
     resources,
-    smoking,
 )
-from tests.fhir.server import HOOK, fetching, fhir_server
+from tests.fhir.server import HOOK, PUBLIC, fetching, fhir_server
 from tests.programs import program
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -42,6 +41,8 @@ def test_discovery(client):
     assert services.keys() == {"ascvd", "cvd", "heart"}
     assert client.get("/cds-services/").json()["services"] == list(services.values())
     assert "85354-9" in services["ascvd"]["prefetch"]["observations"]
+    assert "&date=ge" in services["ascvd"]["prefetch"]["observations"]
+    assert "status" not in services["ascvd"]["prefetch"]["medications"]
     assert services["heart"]["prefetch"].keys() == {"patient", "observations"}
 
 
@@ -64,26 +65,20 @@ def test_the_card_has_the_plan_that_recommend_gives(client, ascvd):
     assert {s["label"] for s in card["suggestions"]} == {action.label for action in plan.actions}
     assert {s["actions"][0]["resource"]["status"] for s in card["suggestions"]} == {"draft"}
     assert (card["indicator"], card["selectionBehavior"]) == ("info", "any")
-    assert "| 152 mmHg | 2026-03-02 | Observation/85354-9 |" in card["detail"]
-    assert all(action.source in card["detail"] for action in plan.actions)
-
-
-def test_missing_values_are_named_and_a_red_flag_still_fires(client):
-    (card,) = cards(client, resources(pressure(196), without=["18262-6"]))
-    assert (card["indicator"], "suggestions" in card) == ("critical", False)
-    assert ("- LDL cholesterol" in card["detail"], "today" in card["detail"]) == (True, False)
+    assert [s["isRecommended"] for s in card["suggestions"]] == [True, False, False, False, False]
+    assert card["source"]["topic"]["code"] == card["links"][0]["appContext"] == "ascvd"
+    assert card["links"][0]["url"] == f"{PUBLIC}/smart/launch"
 
 
 @pytest.mark.parametrize(
     "added",
     [
-        [PATIENT | {"birthDate": "1991-01-01"}, pressure(118), smoking("266919005")],
         [PATIENT | {"birthDate": "2020-01-01"}],
         [PATIENT | {"deceasedDateTime": "2026-04-01"}],
     ],
-    ids=["well", "a child", "dead"],
+    ids=["a child", "dead"],
 )
-def test_no_advice_is_no_card(client, added):
+def test_only_a_living_adult_gets_a_card(client, added):
     assert cards(client, resources(*added)) == []
 
 
@@ -99,7 +94,7 @@ def test_someone_with_known_disease_gets_steps_and_no_figure(client):
 
 
 def test_the_other_models_give_cards_too(client):
-    assert "Education" in cards(client, resources(), "/cds-services/cvd")[0]["detail"]
+    assert "Obtain" in cards(client, resources(), "/cds-services/cvd")[0]["detail"]
     assert "Chest pain" in cards(client, resources(), "/cds-services/heart")[0]["summary"]
 
 
@@ -107,10 +102,11 @@ def test_record_text_stays_text(client):
     name = "<b>x</b> [a](b) *c* `d` | ![e](f)\n# g http://h.example"
     (card,) = cards(client, resources(order(None, medicationCodeableConcept={"text": name})))
     tokens = MarkdownIt("commonmark").enable("table").parse(card["detail"])
-    # It stands in the reason why a value is missing, and in the list of drugs that do not count.
     lines = [token.children for token in tokens if "h.example" in token.content]
-    assert [[child.type for child in line] for line in lines] == [["text"], ["text"]]
-    assert all(" ".join(name.split()) in line[0].content.replace("\u2060", "") for line in lines)
+    assert lines
+    for line in lines:
+        assert {child.type for child in line} <= {"text", "strong_open", "strong_close"}
+        assert " ".join(name.split()) in line[-1].content.replace("\u2060", "")
 
 
 def test_what_the_prefetch_lacks_is_fetched_page_by_page(client, ehr):
@@ -119,7 +115,7 @@ def test_what_the_prefetch_lacks_is_fetched_page_by_page(client, ehr):
     reply = client.post(HOOK, json=fetching(ehr, found, conditions=failed))
     assert reply.json()["cards"] == cards(client, found)
     assert sum("Observation" in path for path in ehr.seen) == 4
-    assert "| Takes a statin | yes |" in reply.json()["cards"][0]["detail"]
+    assert "Raise the statin" in reply.text
 
 
 @pytest.mark.parametrize("sign", [{"total": 9}, {"link": [{"relation": "previous", "url": "x"}]}])
@@ -128,20 +124,20 @@ def test_a_prefetch_that_lacks_matches_is_fetched_again_or_refused(client, ehr, 
     call["prefetch"]["conditions"] |= sign
     assert client.post(HOOK, json=call).status_code == 412
     reply = client.post(HOOK, json=fetching(ehr, found, **call["prefetch"]))
-    assert "| Diabetes | yes |" in reply.json()["cards"][0]["detail"]
+    assert reply.json()["cards"] == cards(client, found)
 
 
 @pytest.mark.parametrize("form", ["{base}/Medication/m1", "Medication/m1/_history/2"])
 def test_a_medication_is_fetched_however_it_is_named(client, ehr, form):
     named = order(None, medicationReference={"reference": form.format(base=ehr.base)})
     reply = client.post(HOOK, json=fetching(ehr, resources(named, STATIN)))
-    assert "| Takes a statin | yes |" in reply.json()["cards"][0]["detail"]
+    assert "Raise the statin" in reply.text
 
 
 def test_null_in_the_prefetch_is_no_data_and_an_absent_key_is_a_412(client):
     call = hook_call(resources())
     call["prefetch"]["conditions"] = None
-    assert "| Diabetes | no |" in client.post(HOOK, json=call).json()["cards"][0]["detail"]
+    assert client.post(HOOK, json=call).json()["cards"] == cards(client, resources())
     call["prefetch"]["conditions"] = {}
     assert client.post(HOOK, json=call).status_code == 412
     del call["prefetch"]["conditions"]
@@ -155,7 +151,6 @@ def test_null_in_the_prefetch_is_no_data_and_an_absent_key_is_a_412(client):
     [
         ("redirects", "302"),
         ("floods", "limit of"),
-        ("withholds", "fewer entries"),
     ],
 )
 def test_a_server_that_misbehaves_is_a_412(client, ehr, fault, message):
@@ -164,11 +159,73 @@ def test_a_server_that_misbehaves_is_a_412(client, ehr, fault, message):
     assert "/elsewhere" not in ehr.seen
 
 
-def test_a_server_that_hangs_is_a_412(ehr):
-    call = HookCall.model_validate(fetching(ehr, resources(), "hangs"))
-    templates = {"conditions": "Condition?patient={{context.patientId}}"}
-    with pytest.raises(HTTPException, match=r"412: .* over 0\.2 seconds"):
-        asyncio.run(completed_prefetch(call, templates, [ehr.base], seconds=0.2))
+def test_a_server_that_hangs_leaves_its_search_marked_as_cut_short(ehr):
+    fetching(ehr, resources(), "hangs")
+    fetcher = Fetcher(ehr.base, ehr.token, [ehr.base], seconds=0.2)
+    found = asyncio.run(fetcher.completed("p1", {}, {"conditions": "Condition?patient=p1"}, AS_OF))
+    assert Record(found.bundle, AS_OF, None, found.kinds).incomplete == {"Condition"}
+
+
+def test_a_busy_server_is_asked_again_when_it_says(client, ehr):
+    times = []
+
+    def busy_once(path):
+        times.extend([time.monotonic()] * ("/Condition" in path))
+        return (429, {"Retry-After": "1"}) if "/Condition" in path and len(times) == 1 else None
+
+    reply = client.post(HOOK, json=fetching(ehr, resources(), busy_once))
+    assert reply.json()["cards"] == cards(client, resources())
+    assert times[1] - times[0] >= 1
+
+
+@pytest.mark.parametrize(
+    ("part", "refusal", "said"),
+    [
+        ("/Condition", (429, {"Retry-After": "3600"}), "incomplete (Condition)"),
+        ("/Medication/", (404, {}), "Takes a statin"),
+        ("/AllergyIntolerance", (403, {}), "incomplete (AllergyIntolerance)"),
+    ],
+)
+def test_what_cannot_be_fetched_is_unknown_and_the_rest_is_used(client, ehr, part, refusal, said):
+    found = resources(order(None, medicationReference={"reference": "Medication/m1"}), STATIN)
+    call = fetching(ehr, found, lambda path: part in path and refusal)
+    (card,) = client.post(HOOK, json=call).json()["cards"]
+    labels = [suggestion["label"] for suggestion in card["suggestions"]]
+    assert (said in card["detail"], "Stop smoking" in labels) == (True, True)
+    assert part == "/Condition" or not any("statin" in label for label in labels)
+
+
+def test_a_red_flag_gets_through_when_nothing_else_does(client, ehr):
+    found = resources(pressure(205))
+    call = fetching(ehr, found, lambda path: "/Observation" not in path and (404, {}))
+    alone = hook_call(found)
+    alone["prefetch"] = {"observations": alone["prefetch"]["observations"]}
+    for body in (call, alone):
+        (card,) = client.post(HOOK, json=body).json()["cards"]
+        assert (card["indicator"], "205 mmHg" in card["summary"]) == ("critical", True)
+
+
+def test_what_vendors_refuse_or_lack_does_not_stop_it(client, ehr):
+    def like_a_vendor(path):
+        if "/MedicationRequest" in path and "intent=" not in path:
+            return 403, {}
+        is_refused = "_include" in path or "/Procedure" in path or "/MedicationStatement" in path
+        return (400, {}) if is_refused else None
+
+    named = order(None, medicationReference={"reference": "Medication/e..3"})
+    found = resources(named, STATIN | {"id": "e..3"})
+    reply = client.post(HOOK, json=fetching(ehr, found, like_a_vendor))
+    assert reply.json()["cards"] == cards(client, found)
+
+
+def test_a_client_that_sends_no_allergies_gets_the_plan_and_is_told(client):
+    call = hook_call(resources())
+    for key in ("allergies", "procedures", "medicationStatements"):
+        del call["prefetch"][key]
+    (card,) = client.post(HOOK, json=call).json()["cards"]
+    assert card["summary"] == cards(client, resources())[0]["summary"]
+    assert "Allergies were not read" in card["detail"]
+    assert not any(suggestion["isRecommended"] for suggestion in card["suggestions"])
 
 
 def test_nothing_is_fetched_from_outside_the_list(client, ehr):
@@ -178,19 +235,19 @@ def test_nothing_is_fetched_from_outside_the_list(client, ehr):
         for url in (other.base, f"{ehr.base}2/x", f"{ehr.base}/../keys", f"{ehr.base}/%2e%2e/keys"):
             call["prefetch"] = hook_call(resources())["prefetch"]
             call["prefetch"]["observations"]["link"] = [{"relation": "next", "url": url}]
-            assert "leads away" in client.post(HOOK, json=call).text
+            assert "incomplete (Observation)" in client.post(HOOK, json=call).text
         assert (
             client.post(HOOK, json=call | {"context": {"patientId": "../keys"}}).status_code == 422
         )
         assert other.seen == ehr.seen == []
 
 
-def assessment(client, found, model="ascvd"):
-    body = {"model": model, "bundle": bundle(found), "as_of": str(AS_OF)}
+def assessment(client, found, model="ascvd", **fields):
+    body = {"model": model, "bundle": bundle(found), "as_of": str(AS_OF)} | fields
     return client.post("/fhir/risk-assessment", json=body)
 
 
-def test_a_risk_assessment_is_in_percent_and_never_imputed(client, ascvd):
+def test_a_risk_assessment_is_in_percent_and_not_imputed_unasked(client, ascvd):
     (prediction,) = assessment(client, resources()).json()["prediction"]
     assert prediction["probabilityDecimal"] == pytest.approx(
         100 * ascvd.predict(INSTANCE).risk, abs=1e-4
@@ -201,6 +258,13 @@ def test_a_risk_assessment_is_in_percent_and_never_imputed(client, ascvd):
         True,
         True,
     )
+
+
+def test_an_imputed_risk_assessment_is_a_preliminary_range(client, ascvd):
+    found = assessment(client, resources(without=["72166-2"]), impute=True).json()
+    ends = [end["value"] for end in found["prediction"][0]["probabilityRange"].values()]
+    risks = [100 * ascvd.predict(INSTANCE | {"smoker": each}).risk for each in (False, True)]
+    assert (found["status"], ends) == ("preliminary", pytest.approx(risks, abs=1e-3))
 
 
 def test_chances_from_a_few_findings_are_preliminary(client):
@@ -215,6 +279,7 @@ def test_medplum_and_the_cds_hooks_models_of_healthchain_accept_what_we_write(cl
     ]
     found += cards(client, resources(pressure(196), without=["18262-6"]))
     written = [assessment(client, resources(), model).json() for model in ("ascvd", "heart")]
+    written.append(assessment(client, resources(without=["72166-2"]), impute=True).json())
     written += [s["actions"][0]["resource"] for card in found for s in card.get("suggestions", [])]
     written += json.loads((DOCS / "patient-view.json").read_bytes())["prefetch"].values()
     (tmp_path / "resources.json").write_text(json.dumps(written))

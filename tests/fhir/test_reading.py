@@ -1,10 +1,8 @@
 """Reading values from a record: each trap gives the right value, or none and the reason."""
 
 import json
-import os
 import random
 from datetime import date
-from pathlib import Path
 
 import pytest
 
@@ -15,6 +13,7 @@ from tests.fhir.records import (
     LOINC,
     PATIENT,
     RECENT,
+    SAMPLES,
     STATIN,
     SUBJECT,
     bundle,
@@ -29,7 +28,6 @@ from tests.fhir.records import (
     smoking,
 )
 
-SAMPLES = Path(os.environ.get("FHIR_SAMPLES", Path(__file__).parents[3] / "shared" / "fhir"))
 LATER = "2026-05-01T10:00:00Z"
 
 
@@ -95,7 +93,7 @@ def test_the_latest_valid_value_is_taken(ascvd, added, value):
         (hdl(status="F"), "hdl", "value_unreadable"),
         (order("312961", status="current"), "statin_treated", "value_not_final"),
         (hdl(when=RECENT), "hdl", "values_conflict"),
-        (pressure(150, id="again"), "systolic_bp", "values_conflict"),
+        (pressure(120, id="again"), "systolic_bp", "values_conflict"),
         (hdl(**quantity(61, "mg/dL", unit="mg/L")), "hdl", "unknown_unit"),
         (observation("2160-0", 30, "mg/dL", LATER), "egfr", "value_out_of_range"),
         (condition("44054006", abatementDateTime="2021-01-01"), "diabetes", "value_not_final"),
@@ -216,7 +214,8 @@ def test_a_drug_or_a_condition_that_cannot_be_placed_is_named(ascvd):
     drug = order(None, medicationCodeableConcept={"text": "Lipitor"})
     found = extracted(ascvd, resources(drug, condition("x") | {"code": {"text": "Sugar trouble"}}))
     named = [w.message.split(": ")[1] for w in found.warnings if w.feature is None]
-    assert (named, found.missing) == (["Lipitor.", "Sugar trouble."], ["statin_treated"])
+    assert named == ["Lipitor.", "Sugar trouble."]
+    assert found.missing == ["diabetes", "statin_treated", "known_cvd"]
 
 
 @pytest.mark.parametrize(

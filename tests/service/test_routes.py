@@ -66,7 +66,8 @@ def test_a_patient_gets_the_librarys_plan_and_predict_agrees(client, cvd):
 
 
 def test_an_interview_reaches_a_class(client):
-    patient, observed = client.get("/models/heart").json()["example"], {}
+    patient, observed = client.get("/models/chest_pain").json()["example"], {}
+    patient["known_coronary_disease"] = False
     while (step := client.post("/diagnose", json={"observed": observed}).json())["feature"]:
         observed[step["feature"]] = patient[step["feature"]]
     assert (step["action"], step["diagnosis"]) == ("classify", "disease")
@@ -77,6 +78,7 @@ def test_models_and_health(client):
     listing = client.get("/models").json()["models"]
     assert {m["name"]: m["routes"] for m in listing} == {
         "ascvd": ["predict", "recommend"],
+        "chest_pain": ["diagnose"],
         "cvd": ["predict", "recommend"],
         "heart": ["diagnose"],
     }
@@ -88,7 +90,7 @@ def test_models_and_health(client):
 
 @pytest.mark.parametrize("path", ["/diagnose", "/diagnose/"])
 @pytest.mark.parametrize("kind", [None, "text/plain", "application/x-www-form-urlencoded"])
-def test_any_body_is_read_as_json_with_or_without_a_trailing_slash(client, heart, path, kind):
+def test_any_body_is_read_as_json_with_or_without_a_trailing_slash(client, chest_pain, path, kind):
     body = b'{"observed": {"age": 63}}'
     for content, observed in [
         (b"", {}),
@@ -97,7 +99,7 @@ def test_any_body_is_read_as_json_with_or_without_a_trailing_slash(client, heart
         (body + b" " * 300_000, {"age": 63}),
     ]:
         reply = client.post(path, content=content, headers={"Content-Type": kind} if kind else {})
-        assert reply.json() == heart.diagnose(observed).model_dump()
+        assert reply.json() == chest_pain.diagnose(observed).model_dump()
 
 
 def test_a_post_route_says_what_it_takes(client):
@@ -180,9 +182,8 @@ def test_a_remembered_step_repeats_this_patients_values_and_warnings(client, hea
         for age in (76, 77, 110, 76):
             observed = known | {"age": age}
             fresh = pickle.loads(pickle.dumps(heart)).diagnose(observed)
-            assert (
-                client.post("/diagnose", json={"observed": observed}).json() == fresh.model_dump()
-            )
+            reply = client.post("/diagnose", json={"model": "heart", "observed": observed})
+            assert reply.json() == fresh.model_dump()
             assert heart.diagnose(observed) == fresh
             assert fresh.applies == (age != 110)
 
@@ -195,7 +196,7 @@ def test_cors_is_closed_by_default(client):
 def test_an_offer_of_http2_is_declined_and_the_body_kept(client, heart):
     offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AA"}
     patient = heart.describe().example
-    body = json.dumps({"observed": patient}).encode()
+    body = json.dumps({"model": "heart", "observed": patient}).encode()
     for content in (body, iter([body[:9], body[9:]]), body):
         reply = client.post("/diagnose", content=content, headers=offer)
         assert reply.json() == heart.diagnose(patient).model_dump()

@@ -1,44 +1,60 @@
-"""The CDS Hooks card for a patient's record."""
+"""The CDS Hooks card for a patient's record. It is short, and the rest is behind its link."""
 
+import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from nextbest.api import Faults, Notice, Severity
-from nextbest.diagnose.explain import in_words
+from nextbest.api import Faults, Notice, Severity, Value
 from nextbest.diagnose.messages import Step
 from nextbest.errors import RequestError
 from nextbest.fhir import wording
+from nextbest.fhir.estimate import Estimate, estimate
 from nextbest.fhir.extract import Extractor
-from nextbest.fhir.hooks import Card, CardSource, SuggestedAction, Suggestion
-from nextbest.fhir.messages import Extraction, Source
+from nextbest.fhir.hooks import Card, CardSource, Link, SuggestedAction, Suggestion
+from nextbest.fhir.messages import Extraction
 from nextbest.fhir.record import Record, reference_to
-from nextbest.fhir.wording import plain
+from nextbest.fhir.wording import clipped, percent, plain
 from nextbest.model import Model
 from nextbest.plan.replies import Plan
 from nextbest.spec.features import Feature
-from nextbest.spec.rules import RuleSet
 
-_LONGEST_SUMMARY = 139
+_LONGEST_SUMMARY, _LONGEST_DETAIL, _LONGEST_LINE = 139, 1199, 300
+_MOST_TO_OBTAIN = 6
 _SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
-# These are in most records, and leave the values that were used in no doubt.
-_HARMLESS = ("unknown_medication", "value_is_a_limit")
 _LEADS = {"critical": "**Urgent:** ", "warning": "**Warning:** "}
-# With one of these, a low risk may rest on a misread record, so silence would mislead.
-_DOUBTS = ("values_conflict", "unknown_condition", "other_patient", "record_incomplete")
+# These are in most records, and cast no doubt on the values that were used.
+_HARMLESS = (
+    "unknown_medication",
+    "unknown_condition",
+    "unknown_result",
+    "value_is_a_limit",
+    "value_too_old",
+)
+_NOTES = ("notice", "outside_training_range", "unusual_person", "indicated_not_taken")
+_REFERENCE = re.compile(r"\b(Observation|Condition|Medication\w+|Allergy\w+|Procedure)/[\w.-]*\w")
+_TOPIC = {"system": "urn:nextbest:topic", "display": "nextbest"}
 
 
-def cards(model: Model, extractor: Extractor, record: Record, hook_instance: str) -> list[Card]:
-    """At most one card, and none if there is nothing for a clinician to do."""
-    writer = _Writer(model, extractor, record, extractor.extract(record), hook_instance)
+def cards(
+    model: Model, extractor: Extractor, record: Record, hook_instance: str, home: str
+) -> list[Card]:
+    """At most one card. `home` is the service's own address."""
+    writer = _Writer(model, extractor, record, extractor.extract(record), hook_instance, home)
     if record.is_deceased or writer.is_outside_ages:
         return []
     try:
         if extractor.info.recommend is None:
             return writer.next_test()
-        return writer.gaps() if writer.found.missing else writer.plan()
+        return writer.plan(estimate(model, writer.found))
     except RequestError as error:
-        return writer.refusal(error)
+        gaps = {f"/instance/{name}" for name in writer.found.missing}
+        is_for_gaps = all(fault.pointer in gaps for fault in error.faults)
+        return (
+            writer.gaps([f.pointer.rpartition("/")[2] for f in error.faults])
+            if is_for_gaps
+            else writer.refusal(error)
+        )
 
 
 @dataclass(frozen=True)
@@ -48,6 +64,7 @@ class _Writer:
     record: Record
     found: Extraction
     hook_instance: str
+    home: str
 
     @property
     def is_outside_ages(self) -> bool:
@@ -67,70 +84,129 @@ class _Writer:
         others = [w for w in warnings if not w.features or not set(w.features) <= ages.keys()]
         return is_young and _severity(others) == "info"
 
-    def plan(self) -> list[Card]:
-        plan = self.model.recommend(self.found.instance)
-        steps, warnings = wording.steps(plan, self.extractor.schema), wording.shown(plan.warnings)
-        is_doubtful = any(notice.code in _DOUBTS for notice in self.found.warnings)
-        is_well = _severity(warnings) == "info" and not is_doubtful
-        if not steps and ((is_well and plan.applies) or self._is_too_young(warnings)):
+    def _feature(self, name: str) -> Feature:
+        return self.extractor.schema[self.extractor.schema.columns[name]]
+
+    def plan(self, estimated: Estimate) -> list[Card]:
+        plan, span = estimated
+        wanted = [each.feature for each in plan.ask_next or ()]
+        is_measured = any(source.unit for source in self.found.sources.values())
+        if estimated.is_too_wide or (estimated.is_a_range and not is_measured):
+            return self.gaps([*self.found.disputed, *wanted])
+        steps = [label for label, _ in wording.steps(plan, self.extractor.schema)]
+        warnings = wording.shown(plan.warnings)
+        warnings += [w for w in self._red_flags() if w not in warnings]
+        if not steps and self._is_too_young(warnings):
             return []
-        labels = [label for label, _ in steps]
-        listed = _list(_step(label, source) for label, source in steps)
-        checks = _measured_before_treatment(plan, self.extractor, self.found)
-        if (risks := wording.risks(plan)) is None:
-            text = ["No risk is given, because this model does not apply to this patient."]
+        # To be too young or too old for the model is no cause for alarm.
+        ages = self._first_ages.keys()
+        warnings = [
+            w.model_copy(update={"severity": "info"})
+            if self._is_scope(w) and set(w.features or ()) <= ages
+            else w
+            for w in warnings
+        ]
+        text = [_list(f"**{plain(clipped(step, 100))}**" for step in steps)]
+        to_obtain = ""
+        if wanted := wanted or (self.found.missing if estimated.is_a_range else []):
+            why = plan.ask_next[0].reason if plan.ask_next else "It would narrow the range."
+            verb = "Find out" if (feature := self._feature(wanted[0])).levels else "Obtain"
+            text.append(f"**{verb}:** {plain(self._gap(feature.name))} {plain(why)}")
+            to_obtain = f". {verb}: {feature.label}"
+        if span is None:
+            lead = "No risk is given, since the model does not apply."
+            if not any(warning.severity in _LEADS for warning in warnings):
+                lead = " ".join([lead, *(plain(w.message) for w in warnings if self._is_scope(w))])
+            summary = short = "does not apply"
+            lead += " These steps are advised whatever the risk." if steps else ""
+        elif estimated.is_a_range:
+            short = f"{percent(span[0])} to {percent(span[1])}"
+            summary = f"{short} today"
+            lead = f"**{short}** today, since the record leaves some values open."
+            lead += " These steps hold whatever they are." if steps else ""
+        else:
+            short, after = map(percent, wording.risks(plan) or span)
+            summary, lead = f"{short}, with no change to advise", f"**{short}** today."
             if steps:
-                text += ["These steps are advised whatever the risk.", listed]
-            return self.card("does not apply", text, warnings, labels, checks=checks)
-        today, after = map(wording.percent, risks)
-        if today == after and is_well and not warnings:  # The gain is too small to be shown.
-            return []
-        text = [f"**{today}** today: {plain(plan.interpretation)}."]
-        if not steps:
-            return self.card(f"{today}, with no change to advise", text, warnings, short=today)
-        text.append(f"**{after}** with the plan below. {wording.benefit(plan)}")
-        text += filter(None, [plain(wording.outlook(plan))])
-        text.append(listed)
-        summary = f"{today} today, {after} with a plan"
-        return self.card(summary, text, warnings, labels, short=today, checks=checks)
+                summary = f"{short} today" + (f", {after} with a plan" if after != short else "")
+                lead = (
+                    f"**{short}** today, and **{after}** with these steps. {wording.benefit(plan)}"
+                )
+            elif wanted:
+                summary = f"{short} today"
+        extras = [] if span is None or estimated.is_a_range else [plain(wording.outlook(plan))]
+        checks = _measured_before_treatment(plan, self.extractor, self.found)
+        return self.card(
+            summary + to_obtain,
+            [lead, *text],
+            warnings,
+            steps,
+            short,
+            checks,
+            extras,
+            explained=wanted[:1],
+        )
+
+    def _is_scope(self, warning: Notice) -> bool:
+        rule = self.extractor.info.rules.get(warning.rule or "")
+        return rule is not None and rule.out_of_scope
 
     def refusal(self, error: RequestError) -> list[Card]:
         """The values cannot all be true. One of them may still be a red flag."""
         labels = {f"/{feature.name}": f"{feature.label}: " for feature in self.extractor.schema}
-        lines = [labels.get(f.pointer[f.pointer.rfind("/") :], "") + f.detail for f in error.faults]
-        text = ["No figure is given.", _list(map(plain, lines))]
+        places = {f.detail: f.pointer[f.pointer.rfind("/") :] for f in reversed(error.faults)}
+        lines = [labels.get(place, "") + detail for detail, place in places.items()]
+        text = [
+            "No figure is given.",
+            _list(plain(clipped(line, _LONGEST_LINE)) for line in lines[:2]),
+        ]
         summary = "these values give no answer; check them"
         return self.card(summary, text, self._rules_that_fire(), short="no estimate")
 
-    def gaps(self) -> list[Card]:
+    def gaps(self, first: Sequence[str] = ()) -> list[Card]:
         """A rule still fires on the values that are there, since a red flag needs no risk."""
-        warnings = self._rules_that_fire()
+        warnings, missing = self._rules_that_fire(), self.found.missing
         if self._is_too_young(warnings):
             return []
-        schema, reasons = self.extractor.schema, {w.feature: w.message for w in self.found.warnings}
-        features = [schema[schema.columns[name]] for name in self.found.missing]
-        text = ["No risk is given, because values are missing and none is guessed."]
-        if mapped := [feature for feature in features if feature.fhir]:
-            lines = [reasons.get(feature.name) or _not_found(feature) for feature in mapped]
-            text.append(_list(map(plain, lines)))
-        if others := "; ".join(feature.label for feature in features if not feature.fhir):
-            text.append(
-                "These are never read from a record. Ask the patient, and enter them in "
-                f"nextbest's dashboard: {plain(others)}."
-            )
-        summary = f"no estimate. Missing: {'; '.join(feature.label for feature in features)}"
-        return self.card(summary, text, warnings, short="no estimate", has_answer=False)
+        names = [name for name in dict.fromkeys([*first, *missing]) if name in missing]
+        lines = [plain(self._gap(name)) for name in names[:_MOST_TO_OBTAIN]]
+        lines += [f"And {len(names) - len(lines)} more."] if len(names) > len(lines) else []
+        text = ["The record leaves too much open to give a risk. Obtain:", _list(lines)]
+        summary = f"no estimate. Obtain: {'; '.join(self._feature(n).label for n in names)}"
+        return self.card(summary, text, warnings, short="no estimate", explained=names)
+
+    def _gap(self, name: str) -> str:
+        """The feature, and why the record gives no value for it."""
+        feature = self._feature(name)
+        for warning in (w for w in self.found.warnings if w.feature == name):
+            return clipped(_without_ids(warning.message), 150)
+        if feature.fhir is None:
+            return f"{feature.label}: ask the patient."
+        if not feature.fhir.observation and (feature.fhir.condition or feature.fhir.medication):
+            return f"{feature.label}: not ruled out, since the record may be incomplete."
+        return f"{feature.label}: not found in the record."
 
     def _rules_that_fire(self) -> list[Notice]:
-        """A rule that reads conflicting results counts if it fires whichever is right."""
-        schema, info = self.extractor.schema, self.extractor.info
-        rules, by_end = RuleSet(info.rules, schema, info.actions), []
-        for end in (0, -1):
-            disputed = {name: values[end] for name, values in self.found.disputed.items()}
-            known = schema.encode(self.found.instance | disputed, Faults(), "instance")
-            known |= schema.derive(known, Faults(), "instance")[0]
-            by_end.append(rules.for_findings(known, Faults()).warnings)
-        return [warning for warning in by_end[0] if warning in by_end[1]]
+        warnings = self._fired_by(self.found.instance)
+        return warnings + [w for w in self._red_flags() if w not in warnings]
+
+    def _red_flags(self) -> list[Notice]:
+        """Of two results that conflict, either may be the true one. A stale one is not."""
+        stale = {w.feature for w in self.found.warnings if w.code == "value_too_old"}
+        flags = {
+            warning.rule: warning
+            for name, values in self.found.disputed.items()
+            for value in (() if name in stale or self._feature(name).levels else values)
+            for warning in self._fired_by(self.found.instance | {name: value})
+            if warning.severity == "critical"
+        }
+        return list(flags.values())
+
+    def _fired_by(self, values: Mapping[str, Value]) -> list[Notice]:
+        schema = self.extractor.schema
+        known = schema.encode(values, Faults(), "instance")
+        known |= schema.derive(known, Faults(), "instance")[0]
+        return self.extractor.rules.for_findings(known, Faults()).warnings
 
     def next_test(self) -> list[Card]:
         if not self.found.instance:
@@ -141,10 +217,8 @@ class _Writer:
         text = [plain(step.reason)]
         if not step.applies:
             return self.card("this model does not apply", text, step.warnings)
-        if chances := [
-            f"{name} {wording.percent(p)}" for name, p in (step.posterior or {}).items()
-        ]:
-            text.append(f"Given the findings below: {plain(', '.join(chances))}.")
+        if chances := [f"{name} {percent(p)}" for name, p in (step.posterior or {}).items()]:
+            text.append(f"From the record: {plain(', '.join(chances))}.")
         text += [plain(step.advice)] if step.advice else []
         if step.question is None:
             conclusion = f"the findings point to {step.diagnosis}"
@@ -175,84 +249,106 @@ class _Writer:
         text: list[str],
         warnings: list[Notice],
         steps: Sequence[str] = (),
-        *,
         short: str = "",
         checks: Sequence[str] = (),
-        has_answer: bool = True,
+        extras: Sequence[str] = (),
+        explained: Sequence[str] = (),
     ) -> list[Card]:
         """`short` takes the place of `summary` if a warning has to fit beside it.
 
-        `checks` are doubts about the values, beside those that reading the record raised.
+        `checks` are doubts about the values, beside those that reading the record raised of any
+        feature but those that `text` has `explained`. `extras` are shown if there is room.
         """
-        info, notes = self.extractor.info, [w for w in warnings if w.severity not in _LEADS]
-        grave = [warning for warning in warnings if warning.severity in _LEADS]
-        checks = list(checks)
-        for notice in self.found.warnings:
-            if not has_answer and notice.feature in self.found.missing:
-                continue  # The text has given it as the reason why that value is missing.
-            if notice.code in _HARMLESS:
-                notes.append(notice)
-            else:
-                checks.append(notice.message)
-        sections = [f"{_notice(w)} {plain(self._evidence(w))}".strip() for w in grave] + text
-        if checks:
-            sections += ["#### Check in the record", _list(map(plain, checks))]
-        if notes:
-            sections += ["#### To weigh", _list(map(_notice, notes))]
-        if self.found.instance:
-            sections += ["#### Values used", self._values()]
-        limits = [*info.limits, "It is not a medical device."]
-        sections += ["#### Limits of this model", _list(map(plain, limits))]
+        info = self.extractor.info
+        urgent, grave = ([w for w in warnings if w.severity == s] for s in ("critical", "warning"))
+        doubts = (w for w in self.found.warnings if w.code not in _HARMLESS)
+        checks = [*checks, *(w.message for w in doubts if w.feature not in explained)]
+        notes = [w.message for w in warnings if w.code in _NOTES]
+        lacks_allergies = "AllergyIntolerance" not in self.record.complete
+        if lacks_allergies := lacks_allergies and any(m.allergy for m in self.extractor.mappings):
+            notes[:0] = ["Allergies were not read, so check them before any drug."] if steps else []
+        sections = [
+            *(self._warning(w) for w in urgent),
+            *text,
+            *(self._warning(w) for w in grave),
+            *(
+                f"**Check:** {plain(clipped(_without_ids(check), _LONGEST_LINE))}"
+                for check in checks
+            ),
+            *(plain(clipped(note, _LONGEST_LINE)) for note in dict.fromkeys(notes)),
+            *extras,
+        ]
         # A client may show the summary alone, so a figure must not stand there without its warning.
         headline = f"{info.title}: {summary}"
-        if grave and grave[0].severity == "critical":
-            headline = f"{grave[0].message} {self._evidence(grave[0])}"
+        if urgent:
+            headline = f"{self._evidence(urgent[0])} {urgent[0].message}".strip()
         elif grave:
             headline = f"{info.title}: {short or summary}. {grave[0].message}"
-        elif checks and has_answer:
+        elif checks and (steps or not explained):
             headline += ". Check the record first; see the details."
+        is_sure = not (checks or urgent or lacks_allergies)
+        suggestions = [self._suggestion(step, is_sure and not at) for at, step in enumerate(steps)]
+        link = f"{self.home}/smart/launch"
         card = Card(
             uuid=self._uuid("card"),
-            summary=wording.clipped(headline, _LONGEST_SUMMARY),
-            detail="\n\n".join(sections),
+            summary=clipped(headline, _LONGEST_SUMMARY),
+            detail=self._detail([section for section in sections if section]),
             indicator=_severity(warnings),
-            source=CardSource(label=f"nextbest model {info.name}, version {info.model_version}"),
-            suggestions=list(map(self._suggestion, steps)) if steps else None,
+            source=CardSource(
+                label=f"nextbest model {info.name}, version {info.model_version}",
+                topic=_TOPIC | {"code": info.name},
+            ),
+            links=[Link(label="Open in nextbest", url=link, app_context=info.name)],
+            suggestions=suggestions or None,
             selection_behavior="any" if steps else None,
         )
         return [card]
 
-    def _evidence(self, warning: Notice) -> str:
-        """The measurements that fired a rule, with their dates, since they may be months old."""
-        schema, found = self.extractor.schema, self.found
-        features = [schema[schema.columns[n]] for n in warning.features or () if n in found.sources]
-        return " ".join(
-            f"{f.label}: {wording.amount(f, found.instance[f.name])} on {source.date[:10]}."
-            for f in features
-            if (source := found.sources[f.name]).unit
+    def _detail(self, sections: list[str]) -> str:
+        """As many of the sections as fit, from the first."""
+        days = sorted({s.date[:10] for s in self.found.sources.values() if s.unit})
+        dated = (
+            f"Values are of {' to '.join(dict.fromkeys(days[:1] + days[-1:]))}. " if days else ""
         )
+        while True:
+            footer = (
+                f"{dated}Sources, limits and more notes are behind the link. Not a medical device."
+            )
+            if len(detail := "\n\n".join([*sections, footer])) <= _LONGEST_DETAIL:
+                return detail
+            # A list loses its last line first.
+            if rest := sections.pop().rpartition("\n")[0]:
+                sections.append(rest)
 
-    def _values(self) -> str:
-        schema, lines = self.extractor.schema, ["| | Value | Date | From |", "|---|---|---|---|"]
-        for name, value in self.found.instance.items():
-            feature, source = schema[schema.columns[name]], self.found.sources[name]
-            label = f"{feature.label} ({feature.note})" if feature.note else feature.label
-            cells = label, wording.amount(feature, value), source.date[:10], _origin(source, value)
-            lines.append(f"| {' | '.join(map(plain, cells))} |")
-        return "\n".join(lines)
+    def _warning(self, warning: Notice) -> str:
+        line = clipped(f"{self._evidence(warning)} {warning.message}", _LONGEST_LINE)
+        return _LEADS[warning.severity or ""] + plain(line)
 
-    def _suggestion(self, label: str) -> Suggestion:
-        """The model names no product or dose, so it drafts a plan of care, not a prescription."""
+    def _evidence(self, warning: Notice) -> str:
+        """What in the record fired a rule, with its date, since it may be months old."""
+        found, lines = self.found, []
+        for name in warning.features or ():
+            feature, source = self._feature(name), found.sources.get(name)
+            if source and source.unit:
+                amount = wording.amount(feature, found.instance[name])
+                lines.append(f"{feature.label}: {amount} on {source.date[:10]}.")
+            elif source and found.instance[name] is True and not str(source.value).isdigit():
+                lines.append(f"Recorded: {source.value}.")
+        return " ".join(lines[:2])
+
+    def _suggestion(self, label: str, is_recommended: bool) -> Suggestion:
+        """A prescription would need a product and a dose, and Epic takes no CarePlan."""
         draft = {
-            "resourceType": "CarePlan",
+            "resourceType": "ServiceRequest",
             "status": "draft",
             "intent": "proposal",
-            "title": label,
+            "code": {"text": label},
             "subject": {"reference": reference_to(self.record.patient)},
-            "activity": [{"detail": {"status": "not-started", "description": label}}],
         }
         action = SuggestedAction(type="create", description=f"Draft: {label}", resource=draft)
-        return Suggestion(label=label, uuid=self._uuid(label), actions=[action])
+        return Suggestion(
+            label=label, uuid=self._uuid(label), is_recommended=is_recommended, actions=[action]
+        )
 
     def _uuid(self, part: str) -> str:
         """An id derived from the call, so that replaying the call gives the same card."""
@@ -283,33 +379,13 @@ def _measured_before_treatment(plan: Plan, extractor: Extractor, found: Extracti
     return checks
 
 
-def _not_found(feature: Feature) -> str:
-    assert feature.fhir
-    if not feature.fhir.observation and (feature.fhir.condition or feature.fhir.medication):
-        return f"{feature.label}: not ruled out, since the record may be incomplete."
-    return f"{feature.label}: not found in the record."
-
-
-def _origin(source: Source, used: object) -> str:
-    """The resource, and what it says if that is not simply the value that was used."""
-    details = [source.note]
-    if source.inputs or (source.unit and source.value != used):
-        details += [f"{s.value:.4g} {s.unit}" for s in source.inputs or [source] if s.unit]
-    elif used is True and isinstance(source.value, str) and not source.value.isdigit():
-        details.append(in_words(source.value))
-    return ", ".join([source.resource, *filter(None, details)])
+def _without_ids(message: str) -> str:
+    """A resource's id means nothing to a clinician. The page behind the link has it."""
+    return _REFERENCE.sub(lambda m: "a result" if m[1] == "Observation" else "an entry", message)
 
 
 def _severity(warnings: list[Notice]) -> Severity:
     return max((w.severity or "info" for w in warnings), key=_SEVERITIES.index, default="info")
-
-
-def _notice(warning: Notice) -> str:
-    return _LEADS.get(warning.severity or "", "") + plain(warning.message)
-
-
-def _step(label: str, source: str | None) -> str:
-    return f"**{plain(label)}** ({plain(source)})" if source else f"**{plain(label)}**"
 
 
 def _list(items: Iterable[str]) -> str:

@@ -4,6 +4,7 @@ import re
 from calendar import monthrange
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from nextbest.spec.fhir import SYSTEMS, Codes
@@ -11,7 +12,6 @@ from nextbest.spec.fhir import SYSTEMS, Codes
 Json = dict[str, Any]
 Coding = tuple[str, str]
 
-_SHORT_NAMES = {address: name for name, addresses in SYSTEMS.items() for address in addresses}
 _DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?", re.ASCII)
 
 
@@ -63,8 +63,14 @@ def codings(concepts: object) -> list[Coding]:
 
 def _coding(system: str, code: str) -> Coding:
     """A slip in a well-known system's address, or in a code's case, must not hide the entry."""
-    name = _SHORT_NAMES.get(system.strip().replace("https:", "http:").rstrip("/"), system)
+    name = _short_name(system[:200])
     return name, code.strip().upper() if name in SYSTEMS else code.strip()
+
+
+@lru_cache(256)
+def _short_name(system: str) -> str:
+    address = system.strip().lower().replace("https:", "http:").removeprefix("urn:oid:").rstrip("/")
+    return next((name for name in SYSTEMS if re.fullmatch(SYSTEMS[name], address)), system)
 
 
 def status(resource: Json) -> str:
@@ -88,10 +94,6 @@ class CodeSet:
             (system, code) in self.exact or code.startswith(self._prefixes.get(system, ()))
             for system, code in found
         )
-
-    def can_read(self, found: list[Coding]) -> bool:
-        """Whether a coding is in one of these systems, so that a failure to match means "no"."""
-        return any(system in self.systems for system, _ in found)
 
 
 class Moment(NamedTuple):

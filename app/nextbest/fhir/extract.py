@@ -1,6 +1,7 @@
 """Finding the value of each mapped feature in a record, or saying why there is none."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable
 from datetime import date
 from functools import partial
 
@@ -9,18 +10,20 @@ import numpy as np
 from nextbest import interruption
 from nextbest.api import Notice, Value
 from nextbest.description import ModelInfo
-from nextbest.fhir.elements import CodeSet
-from nextbest.fhir.messages import Extraction, Kind, Reading, Source, UnusableError
+from nextbest.fhir.elements import CodeSet, shortened, text
+from nextbest.fhir.messages import Extraction, Reading, Source, UnusableError
 from nextbest.fhir.observations import ObservationReader
 from nextbest.fhir.record import Record
-from nextbest.fhir.statuses import Entry, History, read_age, read_presence, read_sex
+from nextbest.fhir.statuses import History, PresenceReader, read_age, read_sex
 from nextbest.spec.features import Feature
 from nextbest.spec.fhir import FhirMapping
 from nextbest.spec.fhir_formulas import value_formula
+from nextbest.spec.rules import RuleSet
 from nextbest.spec.schema import Schema
 
 _CONTRADICTION = 0.25  # A reported value this far from the computed one is not to be believed.
 _NAMED = 12
+_LOINC = re.compile(r"\d+-\d")
 
 
 class Extractor:
@@ -28,10 +31,17 @@ class Extractor:
 
     def __init__(self, info: ModelInfo) -> None:
         self.info, self.schema = info, Schema(info.features, info.training.rows)
-        readers = [_FeatureReader(f, f.fhir, self.schema) for f in self.schema if f.fhir]
+        self.rules = RuleSet(info.rules, self.schema, info.actions)
+        self._drugs = [
+            CodeSet(f.fhir.medication) for f in self.schema if f.fhir and f.fhir.medication
+        ]
+        readers = [
+            _FeatureReader(f, f.fhir, self.schema, self._drugs) for f in self.schema if f.fhir
+        ]
         # A formula may read the other features, so those come first.
         self._readers = sorted(readers, key=lambda reader: reader.mapping.formula is not None)
         self.mappings = [m for r in readers for m in (r.mapping, *r.mapping.inputs.values())]
+        self._result_systems = {s for m in self.mappings for s in CodeSet(m.observation).systems}
 
     @property
     def covers_most_findings(self) -> bool:
@@ -41,6 +51,7 @@ class Extractor:
     def extract(self, record: Record) -> Extraction:
         found: dict[str, Reading] = {}
         disputed: dict[str, tuple[Value, ...]] = {}
+        doubtful = []
         history, warnings = History(record), list(record.warnings)
         for reader in self._readers:
             interruption.check()
@@ -50,8 +61,12 @@ class Extractor:
                     found[feature.name] = reading
                 remarks = reading.remarks if reading else ()
             except UnusableError as error:
+                if feature.is_optional and error.notice.code == "value_too_old":
+                    continue  # An old answer says nothing against the default.
                 remarks = (error.notice,)
-                if error.values:
+                if feature.is_optional:
+                    doubtful.append(feature.name)
+                elif error.values:
                     disputed[feature.name] = error.values
             warnings += [
                 Notice(code=r.code, feature=feature.name, message=f"{feature.label}: {r.message}.")
@@ -65,36 +80,55 @@ class Extractor:
             instance={name: found[name].value for name in names if name in found},
             sources={name: found[name].source for name in names if name in found},
             missing=[f.name for f in self.schema if not (f.name in found or f.is_optional)],
+            doubtful=doubtful,
             warnings=warnings + self._about_the_unknown(history),
             disputed=disputed,
         )
 
     def _about_the_unknown(self, history: History) -> list[Notice]:
         """A "no" rests on the spec's lists of codes, so what they cannot speak for is named."""
-        warnings = []
-        if drugs := [reader.drugs for reader in self._readers if reader.mapping.medication]:
-            taken = history.takes
-            if names := _names(e for e in taken if not any(d.matches(e.codes) for d in drugs)):
-                message = f"These drugs are not on this model's lists, and do not count: {names}."
-                warnings.append(Notice(code="unknown_medication", message=message))
-        if systems := {system for reader in self._readers for system in reader.diseases.systems}:
-            had = history.has_had if any(m.ever for m in self.mappings) else history.has
-            if names := _names(e for e in had if systems.isdisjoint(dict(e.codes))):
-                message = f"These conditions have no code that this model can read: {names}."
-                warnings.append(Notice(code="unknown_condition", message=message))
-        return warnings
+        drugs = history.entries("medication") if self._drugs else []
+        unlisted = [e.name for e in drugs if not any(d.matches(e.codes) for d in self._drugs)]
+        readers = (r.presence for r in self._readers if not r.feature.is_optional)
+        unread = [e.name for reader in readers for e in reader.unread(history, "condition")]
+        named = {
+            "unknown_medication": ("These drugs are not on this model's lists", unlisted),
+            "unknown_condition": ("These conditions have no code that this model can read", unread),
+            "unknown_result": (
+                "These results have no code that this model can read",
+                self._unread_results(history.record),
+            ),
+        }
+        return [
+            Notice(code=code, message=f"{lead}: {_joined(names)}.")
+            for code, (lead, names) in named.items()
+            if names
+        ]
+
+    def _unread_results(self, record: Record) -> list[str]:
+        read = {
+            id(observation)
+            for (system, code), results in record.results_by_code.items()
+            if (_LOINC.fullmatch(code) if system == "loinc" else system in self._result_systems)
+            for observation, _ in results
+        }
+        unread = (o for o in record.resources["Observation"] if id(o) not in read)
+        names = (text(o, "code.text", "code.coding.display", "code.coding.code") for o in unread)
+        return [shortened(name) for name in names if name] if self._result_systems else []
 
 
-def _names(entries: Iterable[Entry]) -> str:
-    names = list(dict.fromkeys(entry.name for entry in entries))
+def _joined(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
     shown = "; ".join(names[:_NAMED])
     return shown if len(names) <= _NAMED else f"{shown}; and {len(names) - _NAMED} more"
 
 
 class _FeatureReader:
-    def __init__(self, feature: Feature, mapping: FhirMapping, schema: Schema) -> None:
+    def __init__(
+        self, feature: Feature, mapping: FhirMapping, schema: Schema, drugs: list[CodeSet]
+    ) -> None:
         self.feature, self.mapping, self._schema = feature, mapping, schema
-        self.diseases, self.drugs = CodeSet(mapping.condition), CodeSet(mapping.medication)
+        self.presence = PresenceReader(mapping, feature.is_optional, drugs)
         self._observations = ObservationReader(mapping)
         self._inputs = {name: ObservationReader(each) for name, each in mapping.inputs.items()}
         self._formula = None if mapping.formula is None else value_formula(feature, mapping, schema)
@@ -105,6 +139,8 @@ class _FeatureReader:
             return self._recorded(history)
         recorded, fault = _attempt(partial(self._recorded, history))
         computed, later_fault = _attempt(partial(self._computed, history.record, others))
+        if later_fault:
+            later_fault.values = ()  # They are an input's, and not this feature's.
         if recorded and computed:
             return self._better(recorded, computed)
         reading, error = recorded or computed, fault or later_fault
@@ -130,27 +166,19 @@ class _FeatureReader:
         if mapping.patient:
             read = read_age if mapping.patient == "age" else read_sex
             return self._checked(read(record))
-        presences = []
-        if mapping.condition:
-            had = history.has_had if mapping.ever else history.has
-            presences.append(partial(read_presence, history, "Condition", had, self.diseases))
-        if mapping.medication:
-            kind: Kind = "MedicationRequest"
-            presences.append(partial(read_presence, history, kind, history.takes, self.drugs))
-        attempts = [_attempt(read) for read in presences]
-        found, faults = [each for each, _ in attempts], [fault for _, fault in attempts if fault]
-        present = next((each for each in found if each and each.value), None)
-        if mapping.observation:
-            observed = self._checked(self._observations.read(record))
-            if present and observed and not observed.value:
-                yes, no = present.source, observed.source
-                detail = f"{yes.resource} says yes, but {no.resource} of {no.date[:10]} says no"
-                raise UnusableError(code="values_conflict", detail=detail)
-            # What is usually observed is not ruled out by a list of conditions that lacks it.
-            return observed or present
-        if faults and not present:
-            raise faults[0]
-        return present or (found[0] if found and all(found) else None)
+        present = self.presence.present(history)
+        if not mapping.observation:
+            return present or self.presence.absent(history)
+        observed, fault = _attempt(lambda: self._checked(self._observations.read(record)))
+        if present and observed and not observed.value:
+            yes, no = present.source, observed.source
+            detail = f"{yes.resource} says yes, but {no.resource} of {no.date[:10]} says no"
+            raise UnusableError(code="values_conflict", detail=detail, values=(False, True))
+        if fault and not (present and fault.notice.code == "value_too_old"):
+            raise fault
+        # What is usually observed is not ruled out by a list of conditions that lacks it.
+        found = observed or present
+        return found or (self.presence.absent(history) if self.feature.is_optional else None)
 
     def _computed(self, record: Record, others: dict[str, Reading]) -> Reading | None:
         assert self._formula
@@ -178,9 +206,11 @@ class _FeatureReader:
         return self._checked(Reading(value, source, remarks))
 
     def _better(self, recorded: Reading, computed: Reading) -> Reading:
-        """The later of the two. Of one day's, the recorded one unless its inputs contradict it."""
+        """The later of the two. Of one day's, the recorded one unless it is outdated or denied."""
         if _day(recorded.source) != _day(computed.source):
             return max(recorded, computed, key=lambda reading: _day(reading.source))
+        if any(remark.code == "outdated_method" for remark in recorded.remarks):
+            return computed
         first, second = (self.feature.encode(each.value) for each in (recorded, computed))
         if abs(first - second) <= _CONTRADICTION * abs(second):
             return recorded

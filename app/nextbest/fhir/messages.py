@@ -9,7 +9,9 @@ from pydantic.json_schema import SkipJsonSchema
 
 from nextbest.api import Notice, Reply, Request, Value, only_if_set
 
-Kind = Literal["Condition", "MedicationRequest"]
+Kind = Literal[
+    "Condition", "MedicationRequest", "MedicationStatement", "AllergyIntolerance", "Procedure"
+]
 
 
 def today() -> date:
@@ -28,11 +30,16 @@ Day = Annotated[date, BeforeValidator(_written_out)]
 class RecordRequest(Request):
     bundle: dict[str, Any] = Field(description="A FHIR R4 Bundle.")
     as_of: Day | None = Field(None, description="Nothing later counts. Default: today, in UTC.")
-    patient: str | None = Field(None, description="The Patient's id, if the bundle has several.")
+    patient: str | None = Field(None, description="The Patient's id or full URL, among several.")
+    server: str | None = Field(None, description="The base URL that the bundle came from.")
     fetched: list[Kind] = Field(
         default_factory=list,
         description="Kinds of resource that were searched for, though the bundle has none.",
     )
+
+
+class AssessmentRequest(RecordRequest):
+    impute: bool = Field(False, description="Answer with a range, though values are missing.")
 
 
 class Source(BaseModel):
@@ -49,9 +56,12 @@ class Extraction(Reply):
     instance: dict[str, Value]
     sources: dict[str, Source]
     missing: list[str]
+    doubtful: list[str] = Field(
+        description='Features whose default the record puts in doubt. Send "unknown" for each.'
+    )
     warnings: list[Notice]
     disputed: SkipJsonSchema[dict[str, tuple[Value, ...]]] = Field(exclude=True)
-    """For a feature whose results conflict, the lowest and the highest. It is not sent."""
+    """For a feature that has no value, those that the record suggests. It is not sent."""
 
 
 class Reading(NamedTuple):
@@ -69,5 +79,5 @@ class UnusableError(Exception):
     """What a result such as "> 60" does say of the value."""
 
     def __init__(self, *, code: str, detail: str, values: tuple[Value, ...] = ()) -> None:
-        """`values` are the results that conflict, if that is the fault."""
+        """`values` are those that the record suggests, such as two results that conflict."""
         self.notice, self.values = Notice(code=code, message=detail), values

@@ -3,7 +3,7 @@
 import math
 import re
 from contextlib import suppress
-from itertools import chain
+from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from nextbest.fhir.record import Record, reference_to
 from nextbest.fhir.units import contradict, converted, spelled
 from nextbest.spec.fhir import FhirMapping
 from nextbest.spec.fhir_formulas import unit_formula
+from nextbest.spec.values import tidy
 
 _TIMES = (
     *("effectiveDateTime", "effectiveInstant", "effectivePeriod.end", "effectivePeriod.start"),
@@ -37,11 +38,14 @@ _SKIPPED = ("registered", "cancelled", "entered-in-error")
 _RANK_OF_STATUS = {"corrected": 2, "amended": 2, "final": 1, "preliminary": 0, "unknown": 0}
 # Values this close are one result, rounded differently. In two units, the rounding is coarser.
 _SAME_RESULT, _SAME_IN_TWO_UNITS = 0.004, 0.02
+_REPEATED = 0.1  # Results of one time that differ by no more are repeats, and their mean is taken.
+_WRITTEN_OUT = re.compile(r"\s*([<>]=?)?\s*(-?\d{1,12}(?:\.\d{1,20})?)\s*([^\d\s.,/-].{0,40}?)?\s*")
 
 
 class _Result(NamedTuple):
     when: Moment
-    rank: int
+    rank: tuple[int, int]
+    """By its status, and then by its code: of one time's results, only the highest count."""
     observation: Json
     part: Json
     """The observation itself, or its component."""
@@ -53,8 +57,12 @@ class _Result(NamedTuple):
 
 class ObservationReader:
     def __init__(self, mapping: FhirMapping) -> None:
-        self._mapping, self._codes = mapping, CodeSet(mapping.observation)
-        self._answers = [(CodeSet(answer.codes), answer.value) for answer in mapping.answers]
+        self._mapping = mapping
+        self._ranks = dict.fromkeys(sorted(CodeSet(mapping.observation).exact), 0)
+        outdated = [(s, code) for s, codes in (mapping.outdated or {}).items() for code in codes]
+        for place, (system, code) in enumerate(outdated, 1):
+            self._ranks |= dict.fromkeys(CodeSet({system: [code]}).exact, -place)
+        self._answers = [(CodeSet(answer.codes), answer) for answer in mapping.answers]
         self._formulas = {unit: unit_formula(f) for unit, f in mapping.other_units.items()}
 
     def read(self, record: Record) -> Reading | None:
@@ -65,10 +73,17 @@ class ObservationReader:
                 raise UnusableError(code="value_unreadable", detail=f"{undated[0]} has no date")
             return None
         latest = max(results, key=lambda result: result.when.earliest)
-        age, limit = (record.as_of - latest.when.day).days, self._mapping.max_age_days
-        if limit is not None and age > limit:
+        given = codings(latest.part.get("valueCodeableConcept"))
+        own = [
+            a.max_age_days for codes, a in self._answers if a.max_age_days and codes.matches(given)
+        ]
+        limit = own[0] if own else self._mapping.max_age_days
+        if limit is not None and (record.as_of - latest.when.day).days > limit:
             detail = f"the latest, {latest.name}, is older than {_span(limit)}"
-            raise UnusableError(code="value_too_old", detail=detail)
+            too_old = UnusableError(code="value_too_old", detail=detail)
+            with suppress(UnusableError):
+                too_old.values = (self._reading(latest).value,)
+            raise too_old
         try:
             return self._agreed(latest, results, undated)
         except UnusableError as error:
@@ -81,7 +96,7 @@ class ObservationReader:
         read = [(self._reading(result), result) for result in tied if result.rank == rank]
         read.sort(key=lambda pair: (isinstance(pair[0].value, str), pair[0].value, pair[1].name))
         (low, first), (high, last) = read[0], read[-1]
-        if not _agree(low, high):
+        if not _agree(low, high, _REPEATED):
             detail = f"{first.name} gives {self._shown(low)}, but {last.name} gives "
             raise UnusableError(
                 code="values_conflict",
@@ -90,11 +105,20 @@ class ObservationReader:
             )
         # A value that needed no conversion is preferred. The bundle's order never decides.
         reading, chosen = min(read, key=lambda pair: pair[0].value != pair[0].source.value)
+        if not _agree(low, high):
+            mean = float(f"{np.mean([each.value for each, _ in read]):.5g}")
+            inputs, note = [each.source for each, _ in read], f"the mean of {len(read)} results"
+            reading = Reading(
+                mean, reading.source.model_copy(update={"note": note, "inputs": inputs})
+            )
         remarks = []
+        if rank[1]:
+            message = f"{chosen.name} is from an outdated method"
+            remarks.append(Notice(code="outdated_method", message=message))
         if undated:
             message = f"{undated[0]} has no date, and is left out"
             remarks.append(Notice(code="value_unreadable", message=message))
-        if rank == 0:
+        if rank[0] == 0:
             remarks.append(Notice(code="value_not_final", message=f"{chosen.name} is not final"))
         return reading._replace(remarks=tuple(remarks))
 
@@ -107,18 +131,23 @@ class ObservationReader:
     def _results(self, record: Record) -> tuple[list[_Result], list[str]]:
         """The results that have a value and count, and the references of any without a date."""
         results, undated = [], []
-        coded = (record.results_by_code.get(code, ()) for code in sorted(self._codes.exact))
-        for observation, part in chain.from_iterable(coded):
+        by_code, ranks = record.results_by_code, self._ranks.items()
+        coded = {
+            id(pair[1]): (*pair, rank) for code, rank in ranks for pair in by_code.get(code, ())
+        }
+        for observation, part, rank in coded.values():
             state = status(observation)
             has_value = any(key.startswith("value") for key in part if part[key] is not None)
             has_value &= not (part.get("dataAbsentReason") or _is_blank(part))
             # With a `focus`, it is about someone or something else, such as a fetus.
             if state in _SKIPPED or not has_value or observation.get("focus"):
                 continue
-            if (when := _time_of(observation)) is None:
+            if (when := _time_of(observation, record.as_of)) is None:
                 undated.append(reference_to(observation))
             elif not record.is_later(when):
-                results.append(_Result(when, _RANK_OF_STATUS.get(state, 2), observation, part))
+                results.append(
+                    _Result(when, (_RANK_OF_STATUS.get(state, 2), rank), observation, part)
+                )
         return results, undated
 
     def _reading(self, result: _Result) -> Reading:
@@ -129,18 +158,28 @@ class ObservationReader:
         if result.observation.get("modifierExtension") or part.get("modifierExtension"):
             detail = f"{result.name} has an extension that may change its meaning"
             raise UnusableError(code="value_unreadable", detail=detail)
-        written = next((part[k] for k in ("valueBoolean", "valueInteger") if k in part), None)
+        keys = ("valueBoolean", "valueInteger", "valueString")
+        written, comparator = next((part[key] for key in keys if key in part), None), None
         if isinstance(quantity := part.get("valueQuantity"), dict):
             written, unit = quantity.get("value"), _unit_of(quantity, result)
-            if comparator := text(quantity, "comparator"):
-                raise self._only_a_limit(comparator, written, unit, result)
+            comparator = text(quantity, "comparator")
+        if isinstance(written, str) and (parts := _WRITTEN_OUT.fullmatch(written[:100])):
+            comparator, written, unit = (
+                parts[1] or comparator,
+                tidy(float(parts[2])),
+                parts[3] or unit,
+            )
+        if unit is None and self._mapping.unit_is_implied:
+            unit = self._mapping.unit
+        if comparator:
+            raise self._only_a_limit(comparator, written, unit, result)
         source = Source(
             resource=reference_to(result.observation),
             date=result.when.written,
             unit=unit and shortened(unit),
         )
         concept = part.get("valueCodeableConcept")
-        meanings = {value for codes, value in self._answers if codes.matches(codings(concept))}
+        meanings = {a.value for codes, a in self._answers if codes.matches(codings(concept))}
         if len(meanings) == 1:
             source.value = shortened(codings(concept)[0][1])
             return Reading(meanings.pop(), source)
@@ -150,7 +189,7 @@ class ObservationReader:
         if not _is_number(written):
             named = text(concept, "text", "coding.display", "coding.code")
             detail = f"{result.name} has no value that this model can read"
-            if says := text(part, "valueString") or named:
+            if says := text(part, "valueString", "valueQuantity.value") or named:
                 detail += f" (it says: {shortened(says)})"
             raise UnusableError(code="value_unreadable", detail=detail)
         assert written is not None
@@ -166,6 +205,7 @@ class ObservationReader:
             with suppress(UnusableError):
                 limit = self._in_own_unit(written, unit, result)
                 error.limits = (-math.inf, limit) if "<" in comparator else (limit, math.inf)
+                error.values = (limit * (0.999 if "<" in comparator else 1.001),)
         return error
 
     def _in_own_unit(self, value: float, unit: str | None, result: _Result) -> float:
@@ -181,9 +221,16 @@ class ObservationReader:
         return found if found == value else float(f"{found:.5g}")
 
 
-def _time_of(observation: Json) -> Moment | None:
+def _time_of(observation: Json, today: date) -> Moment | None:
     events = (moment(event, "") for event in each(observation, "effectiveTiming.event"))
-    return max(filter(None, events), default=None) or moment(observation, *_TIMES)
+    when = max(filter(None, events), default=None) or moment(observation, *_TIMES)
+    if when and "effectivePeriod" in observation:
+        # Epic ends a standing answer's period on the day of the request, however old it is.
+        if (issued := moment(observation, "issued")) and issued.day < when.day:
+            return issued
+        if not issued and today - when.day <= timedelta(1):
+            return moment(observation, "effectivePeriod.start") or when
+    return when
 
 
 def _span(days: int) -> str:
@@ -211,9 +258,9 @@ def _is_blank(part: Json) -> bool:
     return isinstance(quantity, dict) and quantity.get("value") is None
 
 
-def _agree(first: Reading, second: Reading) -> bool:
+def _agree(first: Reading, second: Reading, within: float = 0) -> bool:
     if isinstance(first.value, str) or isinstance(second.value, str):
         return first.value == second.value
     is_one_unit = spelled(first.source.unit or "") == spelled(second.source.unit or "")
     tolerance = _SAME_RESULT if is_one_unit else _SAME_IN_TWO_UNITS
-    return math.isclose(first.value, second.value, rel_tol=tolerance)
+    return math.isclose(first.value, second.value, rel_tol=max(tolerance, within))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from datetime import date
 from functools import cached_property
 
@@ -13,66 +13,66 @@ from nextbest.fhir.elements import (
     Json,
     Moment,
     codings,
-    each,
     moment,
     objects,
     shortened,
     text,
 )
+from nextbest.fhir.searches import SEARCHED_AS, resources_in
 
-_ABOUT_A_PATIENT = ("Observation", "Condition", "MedicationRequest", "MedicationStatement")
-_CUT_SHORT = ("incomplete", "too-costly")
 _INCOMPLETE = (
-    "The bundle is one page of several, reports a failed search, or has an entry that is no FHIR "
-    "resource. A later value may be lacking, and nothing is taken to be absent."
+    "The record is incomplete{}: a search failed, had entries held back, or came only in part. A "
+    "later value may be lacking, and nothing there is taken to be absent."
 )
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_KIND = re.compile(r"[A-Z][a-z][A-Za-z]+")
 _VERSION = re.compile(r"/_history/.*")
 _LONGEST_REFERENCE = 300  # Some record systems have longer ids than the standard's 64 characters.
-
-
-def next_page(bundle: object) -> str | None:
-    return text([link for link in objects(bundle, "link") if link.get("relation") == "next"], "url")
-
-
-def reports_failure(resource: Json) -> bool:
-    """Whether this is an OperationOutcome with an error, as a search that failed would give."""
-    is_outcome = resource.get("resourceType") == "OperationOutcome"
-    return is_outcome and any(s in ("error", "fatal") for s in each(resource, "issue.severity"))
 
 
 class Record:
     """`fetched` names the kinds of resource that are known to be complete, even if none is there.
 
     A kind of which the bundle has any is taken to be complete too, unless the bundle says that it
-    is only a part.
+    is only a part. `server` is the base URL that the bundle came from, if that is known.
     """
 
     def __init__(
-        self, bundle: Json, as_of: date, patient: str | None, fetched: Collection[str]
+        self,
+        bundle: Json,
+        as_of: date,
+        patient: str | None,
+        fetched: Collection[str],
+        server: str | None = None,
     ) -> None:
         if bundle.get("resourceType") != "Bundle":
             raise RequestError([Fault("/bundle", 'must be a FHIR Bundle, with its "resourceType"')])
-        self.as_of, self._is_partial = as_of, False
+        self.as_of = as_of
+        self.incomplete: set[str] = set()
+        """The kinds of which the bundle says that it may lack some."""
         self.warnings: list[Notice] = []
         by_kind: dict[str | None, list[Json]] = defaultdict(list)
-        for address, resource in self._entries(bundle):
+        for address, resource in resources_in(bundle, self.incomplete):
             by_kind[text(resource, "resourceType")].append({**resource, "fullUrl": address})
         for kind, found_of_kind in by_kind.items():
             by_kind[kind] = _latest_versions(found_of_kind)
         self._medications = {name: m for m in by_kind["Medication"] for name in _names_of(m)}
         self.patient = _patient(by_kind, patient)
-        self._names = _names_of(self.patient) | _merged_into(self.patient)
+        self._names = {_split(name)[1] for name in _names_of(self.patient)}
+        self._names |= _merged_into(self.patient)
         self._identifiers = _identifiers(self.patient)
         # A prefetched Patient has no fullUrl, but may bear the same UUID as an identifier.
         values = (value.removeprefix("urn:uuid:") for _, value in self._identifiers if value)
         self._names |= {f"urn:uuid:{value}" for value in values if _UUID.fullmatch(value)}
-        self.resources = {kind: self._own(by_kind[kind]) for kind in _ABOUT_A_PATIENT}
+        self._servers = _servers_of(self.patient, by_kind, server)
+        self.resources = {kind: self._own(by_kind[kind]) for kind in SEARCHED_AS}
 
-        self.complete = set() if self._is_partial else self._complete_kinds(by_kind, fetched)
-        if self._is_partial:
-            self.warnings.append(Notice(code="record_incomplete", message=_INCOMPLETE))
+        self.complete = self._complete_kinds(by_kind, fetched) - self.incomplete
+        if self.incomplete:
+            is_all = self.incomplete == set(SEARCHED_AS.values())
+            kinds = "" if is_all else f" ({', '.join(sorted(self.incomplete))})"
+            self.warnings.append(
+                Notice(code="record_incomplete", message=_INCOMPLETE.format(kinds))
+            )
         if self.is_deceased:
             message = "The record says that the patient has died."
             self.warnings.append(Notice(code="patient_deceased", message=message))
@@ -105,24 +105,8 @@ class Record:
         relative = "/".join(reference.split("/")[-2:])
         return self._medications.get(reference) or self._medications.get(relative)
 
-    def _entries(self, bundle: Json) -> Iterator[tuple[str | None, Json]]:
-        self._is_partial |= next_page(bundle) is not None or is_excerpt(bundle)
-        self._is_partial |= any(c in _CUT_SHORT for c in each(bundle, "entry.resource.issue.code"))
-        for entry in objects(bundle, "entry"):
-            self._is_partial |= (text(entry, "response.status") or "2")[0] != "2"
-            resources = objects(entry, "resource")
-            self._is_partial |= not resources and not entry.keys() & {"request", "response"}
-            for resource in resources:
-                # An entry whose resourceType is absent or misspelt might be any result.
-                has_kind = _KIND.fullmatch(text(resource, "resourceType") or "")
-                self._is_partial |= reports_failure(resource) or not has_kind
-                if resource.get("resourceType") == "Bundle":
-                    yield from self._entries(resource)
-                else:
-                    yield text(entry, "fullUrl"), resource
-
     def _own(self, resources: list[Json]) -> list[Json]:
-        own = [resource for resource in resources if self._is_subject(resource.get("subject"))]
+        own = [resource for resource in resources if self._is_about(resource)]
         if others := len(resources) - len(own):
             kind = resources[0]["resourceType"]
             message = f"{kind} entries that do not name this patient are left out: {others:,}."
@@ -136,34 +120,57 @@ class Record:
 
         That is so if an entry names nobody, or if the one patient's search found only strangers.
         """
-        complete, doubtful = set(fetched), set()
+        complete, doubtful = {SEARCHED_AS[kind] for kind in fetched}, set()
         for kind, own in self.resources.items():
-            searched = kind.replace("Statement", "Request")
             if own:
-                complete.add(searched)
+                complete.add(SEARCHED_AS[kind])
             elif by_kind[kind] and len(by_kind["Patient"]) < 2:
-                doubtful.add(searched)
-            subjects = (resource.get("subject") for resource in by_kind[kind])
-            if any(not text(s, "reference") and not self._is_subject(s) for s in subjects):
-                doubtful.add(searched)
+                doubtful.add(SEARCHED_AS[kind])
+            left_out = by_kind[kind] if len(own) < len(by_kind[kind]) else []
+            if any(not _subject(each) and not self._is_about(each) for each in left_out):
+                doubtful.add(SEARCHED_AS[kind])
         return complete - doubtful
 
-    def _is_subject(self, subject: object) -> bool:
-        if (reference := text(subject, "reference")) is None:
+    def _is_about(self, resource: Json) -> bool:
+        if (reference := _subject(resource)) is None:
+            subject = resource.get("subject") or resource.get("patient")
             return not self._identifiers.isdisjoint(_identifiers(subject))
-        reference = _VERSION.sub("", reference)
-        # The same id on another server is another person, but a bundle need not name its server.
-        names_server = (self.patient.get("fullUrl") or "").startswith("http")
-        relative = reference if names_server else "/".join(reference.split("/")[-2:])
-        return reference in self._names or relative in self._names
+        # The same id on another server is another person.
+        server, name = _split(reference)
+        if server is None and not name.startswith("urn:"):
+            server = _split(resource["fullUrl"])[0]
+        return name in self._names and (server is None or server in self._servers)
 
 
-def is_excerpt(bundle: Json) -> bool:
-    """Whether it lacks matches of its search that no `next` link leads to."""
-    total = bundle.get("total")
-    is_later_page = any(r in ("previous", "prev") for r in each(bundle, "link.relation"))
-    is_short = isinstance(total, int) and total > len(objects(bundle, "entry"))
-    return is_later_page or (is_short and next_page(bundle) is None)
+def _subject(resource: Json) -> str | None:
+    return text(resource, "subject.reference", "patient.reference")
+
+
+def _split(reference: str | None) -> tuple[str | None, str]:
+    """The server that a reference names, if any, and the rest. Some vary its case or scheme."""
+    plain = (reference or "").partition("/_history/")[0]
+    if not plain.startswith(("http://", "https://")):
+        return None, plain
+    server, *rest = plain.partition("://")[2].rsplit("/", 2)
+    return server.lower(), "/".join(rest)
+
+
+def _servers_of(
+    patient: Json, by_kind: dict[str | None, list[Json]], server: str | None
+) -> set[str | None]:
+    """The names of the patient's own server. If none is stated, the bundle must name just one."""
+    stated = {
+        _split(patient.get("fullUrl"))[0],
+        server and _split(f"{server.rstrip('/')}/Patient/0")[0],
+    } - {None}
+    if patient.get("fullUrl") and stated:
+        return stated
+    about = [resource for kind in SEARCHED_AS for resource in by_kind[kind]]
+    # Behind a proxy, a server's entries bear another name than the one that it is called by.
+    named = {_split(resource["fullUrl"])[0] for resource in about} - {None}
+    if not (named or stated):
+        named = {_split(reference)[0] for reference in set(map(_subject, about))} - {None}
+    return stated | named if len(named) == 1 else stated
 
 
 def _latest_versions(resources: list[Json]) -> list[Json]:
@@ -192,7 +199,7 @@ def _version(resource: Json) -> tuple[float, int] | None:
 def _merged_into(patient: Json) -> set[str]:
     """After two records of one person are merged, old entries may still name the other one."""
     links = [link for link in objects(patient, "link") if link.get("type") == "replaces"]
-    return {name for link in links if (name := text(link, "other.reference"))}
+    return {_split(name)[1] for link in links if (name := text(link, "other.reference"))}
 
 
 def reference_to(resource: Json) -> str:
@@ -215,17 +222,24 @@ def _identifiers(node: object) -> set[tuple[str | None, str | None]]:
 
 def _patient(by_kind: dict[str | None, list[Json]], wanted: str | None) -> Json:
     """The Patient or, if the bundle has none, a stand-in for the one subject of its resources."""
-    patients = {text(one, "id", "fullUrl"): one for one in by_kind["Patient"]}
-    if not patients:
-        about = [resource for kind in _ABOUT_A_PATIENT for resource in by_kind[kind]]
-        for reference in filter(None, (text(one, "subject.reference") for one in about)):
-            name = _VERSION.sub("", reference).rpartition("/")[2].removeprefix("urn:uuid:")
-            patients[name] = {"resourceType": "Patient", "id": name}
+    patients = {
+        (text(one, "id", "fullUrl"), _split(one["fullUrl"])[0]): one for one in by_kind["Patient"]
+    }
+    placed = {name for name, server in patients if server}
+    found = [one for (name, server), one in patients.items() if server or name not in placed]
+    if not found:
+        subjects = {_subject(resource) for kind in SEARCHED_AS for resource in by_kind[kind]}
+        names = {_split(s)[1].rpartition("/")[2].removeprefix("urn:uuid:") for s in subjects if s}
+        found = [{"resourceType": "Patient", "id": name} for name in sorted(names)]
     if wanted is not None:
-        if (name := wanted.removeprefix("Patient/")) not in patients:
+        name = wanted.removeprefix("Patient/")
+        if not (found := [one for one in found if name in (one.get("id"), one.get("fullUrl"))]):
             raise RequestError([Fault("/patient", f"{quoted(wanted)} is not in the bundle")])
-        return patients[name]
-    if len(patients) > 1:
-        detail = f"is needed, since the bundle has several patients: {listed(patients)}"
+    if len(found) > 1:
+        is_one_id = len({text(one, "id") for one in found}) < len(found)
+        names_shown = [
+            text(one, "fullUrl" if is_one_id else "id", "id", "fullUrl") for one in found
+        ]
+        detail = f"must name one of the bundle's several patients: {listed(names_shown)}"
         raise RequestError([Fault("/patient", detail)])
-    return next(iter(patients.values()), {"resourceType": "Patient"})
+    return found[0] if found else {"resourceType": "Patient"}

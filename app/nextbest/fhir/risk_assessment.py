@@ -5,6 +5,7 @@ import re
 from nextbest.errors import Fault, RequestError
 from nextbest.fhir import wording
 from nextbest.fhir.elements import Json, text
+from nextbest.fhir.estimate import estimate
 from nextbest.fhir.extract import Extractor
 from nextbest.fhir.messages import Extraction
 from nextbest.fhir.record import Record, reference_to
@@ -13,13 +14,14 @@ from nextbest.model import Model
 _REFERENCE = re.compile(r"\w+/[\w.-]+|urn:\S+", re.ASCII)
 
 
-def risk_assessment(model: Model, extractor: Extractor, record: Record) -> Json:
-    """Raises RequestError if the record lacks what the answer needs. Nothing is imputed."""
+def risk_assessment(model: Model, extractor: Extractor, record: Record, impute: bool) -> Json:
+    """Raises RequestError if the record lacks what the answer needs."""
     info, found = extractor.info, extractor.extract(record)
-    _refuse_gaps(record, found, needs_all=info.recommend is not None)
+    _refuse_gaps(record, found, needs_all=info.recommend is not None and not impute)
+    is_final = not (found.doubtful or record.incomplete or (found.missing and info.recommend))
     assessment: Json = {
         "resourceType": "RiskAssessment",
-        "status": "final",
+        "status": "final" if is_final else "preliminary",
         "method": {"text": f"nextbest model {info.name}, version {info.model_version}"},
         "subject": {"reference": reference_to(record.patient)},
         "occurrenceDateTime": str(record.as_of),
@@ -29,17 +31,30 @@ def risk_assessment(model: Model, extractor: Extractor, record: Record) -> Json:
         assessment["basis"] = [{"reference": reference} for reference in basis]
     notes, no_risk = [], "No risk is given, because this model does not apply to this patient."
     if info.recommend:
-        plan = model.recommend(found.instance)
+        plan, span = estimated = estimate(model, found)
         warnings, risks = plan.warnings, wording.risks(plan)
-        chances = {plan.outcome: risks[0]} if risks else None
+        chances = {plan.outcome: span} if span else None
+        if found.missing:
+            labels = "; ".join(
+                info.features[extractor.schema.columns[n]].label for n in found.missing
+            )
+            notes.append(
+                f"These are not known, so the risk is a range if they bear on it: {labels}."
+            )
+            no_risk = (
+                "No risk is given, because too little is known."
+                if estimated.is_too_wide
+                else no_risk
+            )
         if steps := wording.steps(plan, extractor.schema):
             assessment["mitigation"] = f"{'; '.join(label for label, _ in steps)}."
-        if steps and risks:
+        if steps and risks and span and not estimated.is_a_range:
             after = f" The risk would be {wording.percent(risks[1])}. {wording.benefit(plan)}"
             assessment["mitigation"] += f"{after} {wording.outlook(plan)}".rstrip()
     else:
         step = model.diagnose(found.instance)
-        warnings, chances = step.warnings, step.posterior
+        warnings = step.warnings
+        chances = {name: (p, p) for name, p in step.posterior.items()} if step.posterior else None
         if step.applies and chances is None:
             no_risk = f"No risk is given. {step.reason}"
         if step.question or not extractor.covers_most_findings:
@@ -50,14 +65,22 @@ def risk_assessment(model: Model, extractor: Extractor, record: Record) -> Json:
         notes.insert(0, no_risk)
     else:
         assessment["prediction"] = [
-            # FHIR R4 wants a percentage here.
-            {"outcome": {"text": outcome}, "probabilityDecimal": round(100 * chance, 4)}
-            for outcome, chance in chances.items()
+            {"outcome": {"text": outcome}} | _probability(*ends)
+            for outcome, ends in chances.items()
         ]
     notes += [warning.message for warning in wording.shown(warnings + found.warnings)] + info.limits
     if notes:
         assessment["note"] = [{"text": wording.plain(note)} for note in notes]
     return assessment
+
+
+def _probability(low: float, high: float) -> Json:
+    """FHIR R4 wants percentages here."""
+    least, most = round(100 * low, 4), round(100 * high, 4)
+    if least == most:
+        return {"probabilityDecimal": least}
+    unit = {"unit": "%", "system": "http://unitsofmeasure.org", "code": "%"}
+    return {"probabilityRange": {"low": {"value": least} | unit, "high": {"value": most} | unit}}
 
 
 def _refuse_gaps(record: Record, found: Extraction, needs_all: bool) -> None:

@@ -1,8 +1,8 @@
-"""What a record says that a patient is, has or takes: age, sex, conditions and medications."""
+"""What a record says that a patient is, has or takes: age, sex, conditions, drugs and the like."""
 
+import re
 from collections.abc import Iterator
 from datetime import date
-from functools import cached_property
 from typing import NamedTuple
 
 from nextbest.fhir.elements import (
@@ -18,15 +18,19 @@ from nextbest.fhir.elements import (
     status,
     text,
 )
-from nextbest.fhir.messages import Kind, Reading, Source, UnusableError
+from nextbest.fhir.messages import Reading, Source, UnusableError
 from nextbest.fhir.record import Record, reference_to
+from nextbest.spec.fhir import KINDS, FhirMapping
 
-_BIRTH_SEX = "http://hl7.org/fhir/us/core/StructureDefinition/us-core-birthsex"
+_US_CORE = "http://hl7.org/fhir/us/core/StructureDefinition/us-core-"
+_SEX_EXTENSIONS = [f"{_US_CORE}{name}" for name in ("birthsex", "sex", "individual-sex")]
+_SEXES = {"F": "female", "M": "male", "248152002": "female", "248153007": "male"}
+# These are entries that say that their list is empty, in SNOMED CT and in patient summaries.
+_NONE_KNOWN = {"787481004", "787480003", "716186003", "409137002"}
+_NONE_KNOWN |= {f"no-known-{x}" for x in ("medications", "problems", "allergies", "procedures")}
 _ONSETS = ("onsetDateTime", "onsetPeriod.start", "recordedDate")
-_NOT_CURRENT = (
-    *("stopped", "completed", "cancelled", "entered-in-error"),
-    *("on-hold", "draft", "intended", "not-taken"),
-)
+_PERFORMED = ("performedDateTime", "performedPeriod.end", "performedPeriod.start")
+_NEVER_OR_OVER = ("stopped", "cancelled", "entered-in-error", "draft", "intended", "not-taken")
 _STATUSES = ("verificationStatus", "clinicalStatus")
 _STARTS = (
     *("dosageInstruction.timing.repeat.boundsPeriod.start", "authoredOn"),
@@ -50,13 +54,15 @@ def _years(born: date, now: date) -> int:
 
 
 def read_sex(record: Record) -> Reading | None:
-    extensions = [e for e in objects(record.patient, "extension") if e.get("url") == _BIRTH_SEX]
-    at_birth = {"F": "female", "M": "male"}.get(text(extensions, "valueCode") or "")
-    found = {text(record.patient, "gender"), at_birth} & {"female", "male"}
-    if len(found) > 1:
-        raise UnusableError(code="values_conflict", detail="the gender differs from the birth sex")
+    stated = [e for e in objects(record.patient, "extension") if e.get("url") in _SEX_EXTENSIONS]
+    codes = (
+        text(e, "valueCode", "valueCoding.code", "valueCodeableConcept.coding.code") for e in stated
+    )
+    found = {text(record.patient, "gender"), *(_SEXES.get(code or "") for code in codes)}
+    if len(found := found & {"female", "male"}) > 1:
+        raise UnusableError(code="values_conflict", detail="the gender differs from the stated sex")
     if not found and (gender := text(record.patient, "gender")):
-        detail = f"the gender is recorded as {shortened(gender)}, with no birth sex"
+        detail = f"the gender is recorded as {shortened(gender)}, with no sex beside it"
         raise UnusableError(code="value_unreadable", detail=detail)
     sex = found.pop() if found else None
     return Reading(sex, _of_patient(record, sex)) if sex else None
@@ -67,44 +73,57 @@ def _of_patient(record: Record, value: str) -> Source:
 
 
 class Entry(NamedTuple):
-    """A condition or a drug that has not been ruled out."""
+    """A condition, a drug, an allergy or a procedure that has not been ruled out."""
 
     resource: Json
-    concepts: list[Json]
-    """What it is. It is empty for a drug whose Medication is not at hand."""
     codes: list[Coding]
+    words: str
+    """All that it is called. Like `codes`, it may be empty, as for a Medication not at hand."""
     since: Moment | None
     is_certain: bool
 
     @property
     def name(self) -> str:
-        found = text(self.concepts, "text", "coding.display", "coding.code")
-        named = found or text(self.resource, "medicationReference.display")
+        named = self.words.partition("\n")[0] or next((code for _, code in self.codes), "")
         return shortened(named) if named else reference_to(self.resource)
 
 
+def _entry(resource: Json, concepts: list[Json], since: Moment | None, is_certain: bool) -> Entry:
+    names = [*each(concepts, "text"), *each(concepts, "coding.display")]
+    names.append(text(resource, "medicationReference.display"))
+    words = "\n".join(
+        " ".join(name[:300].split()) for name in names if isinstance(name, str) and name
+    )
+    is_certain &= not resource.get("modifierExtension")
+    return Entry(resource, codings(concepts), words, since, is_certain)
+
+
 class History:
-    """A patient's conditions and drugs, worked out once for all the features that ask."""
+    """A patient's entries, worked out once for all the features that ask."""
 
     def __init__(self, record: Record) -> None:
         self.record = record
+        self._found: dict[tuple[str, bool], list[Entry]] = {}
 
-    @cached_property
-    def has(self) -> list[Entry]:
-        return list(_conditions(self.record, ever=False))
+    def entries(self, key: str, ever: bool = False) -> list[Entry]:
+        """Those that hold on the day or, with `ever`, have held. `key` is one of `KINDS`."""
+        ever &= key == "condition"
+        if (key, ever) not in self._found:
+            readers = {"medication": _medications, "procedure": _procedures}
+            found = (
+                readers[key](self.record)
+                if key in readers
+                else _conditions(self.record, KINDS[key], ever)
+            )
+            self._found[key, ever] = [
+                e for e in found if _NONE_KNOWN.isdisjoint(c for _, c in e.codes)
+            ]
+        return self._found[key, ever]
 
-    @cached_property
-    def has_had(self) -> list[Entry]:
-        return list(_conditions(self.record, ever=True))
 
-    @cached_property
-    def takes(self) -> list[Entry]:
-        return list(_medications(self.record))
-
-
-def _conditions(record: Record, ever: bool) -> Iterator[Entry]:
-    """Those that the patient has on the day or, with `ever`, has had by then."""
-    for condition in record.resources["Condition"]:
+def _conditions(record: Record, kind: str, ever: bool) -> Iterator[Entry]:
+    """An AllergyIntolerance has the same statuses as a Condition."""
+    for condition in record.resources[kind]:
         verified, clinical = (_status(condition, key) for key in _STATUSES)
         onset = moment(condition, *_ONSETS)
         if verified & {"refuted", "entered-in-error"} or record.is_later(onset):
@@ -118,9 +137,18 @@ def _conditions(record: Record, ever: bool) -> Iterator[Entry]:
         # One that is called active although it has ended may be either.
         if not is_over or clinical & {"active", "recurrence", "relapse"}:
             is_certain = "confirmed" in verified or not condition.get("verificationStatus")
-            is_certain &= not is_over and not condition.get("modifierExtension")
-            concepts = objects(condition, "code")
-            yield Entry(condition, concepts, codings(concepts), onset, is_certain)
+            concepts = objects(condition, "code") + objects(condition, "reaction.substance")
+            yield _entry(condition, concepts, onset, is_certain and not is_over)
+
+
+def _procedures(record: Record) -> Iterator[Entry]:
+    for procedure in record.resources["Procedure"]:
+        state, when = status(procedure), moment(procedure, *_PERFORMED)
+        if state not in ("preparation", "not-done", "entered-in-error") and not record.is_later(
+            when
+        ):
+            is_done = state in ("completed", "in-progress")
+            yield _entry(procedure, objects(procedure, "code"), when, is_done)
 
 
 def _status(condition: Json, key: str) -> set[str]:
@@ -130,23 +158,30 @@ def _status(condition: Json, key: str) -> set[str]:
 
 
 def _medications(record: Record) -> Iterator[Entry]:
-    """Those that the patient takes on the day."""
+    """One that is on hold, or is called completed before its end, may or may not be taken."""
     denied = _not_taken(record)
     for order in record.resources["MedicationRequest"] + record.resources["MedicationStatement"]:
-        state, start = status(order), moment(order, *_STARTS)
-        is_wish = order.get("doNotPerform") is True or order.get("intent") in ("proposal", "option")
-        ends = [moment(period, "end") for path in _ENDS for period in each(order, path)]
-        steps = objects(order, "dosageInstruction")
-        if any(not objects(step, "timing.repeat.boundsPeriod") for step in steps):
-            ends.append(None)  # A step without bounds goes on after the others have ended.
-        has_ended = bool(ends) and all(end and end.latest.date() < record.as_of for end in ends)
-        if state in _NOT_CURRENT or is_wish or has_ended or record.is_later(start):
+        if not may_be_taken(order, record.as_of) or record.is_later(
+            start := moment(order, *_STARTS)
+        ):
             continue
-        concepts, since = _drug(record, order), start.day if start else date.min
-        codes = codings(concepts)
-        is_denied = any(code in denied and denied[code] >= since for code in codes)
-        is_certain = state == "active" and not order.get("modifierExtension") and not is_denied
-        yield Entry(order, concepts, codes, start, is_certain)
+        entry = _entry(order, _drug(record, order), start, status(order) == "active")
+        since = start.day if start else date.min
+        is_denied = any(code in denied and denied[code] >= since for code in entry.codes)
+        yield entry._replace(is_certain=False) if is_denied else entry
+
+
+def may_be_taken(order: Json, day: date) -> bool:
+    is_wish = order.get("doNotPerform") is True or order.get("intent") in ("proposal", "option")
+    if is_wish or (state := status(order)) in _NEVER_OR_OVER:
+        return False
+    ends = [moment(period, "end") for path in _ENDS for period in each(order, path)]
+    if state == "completed":
+        return any(end and end.day > day for end in ends)
+    steps = objects(order, "dosageInstruction")
+    if any(not objects(step, "timing.repeat.boundsPeriod") for step in steps):
+        return True  # A step without bounds goes on after the others have ended.
+    return not ends or not all(end and end.latest.date() < day for end in ends)
 
 
 def _drug(record: Record, order: Json) -> list[Json]:
@@ -166,37 +201,101 @@ def _not_taken(record: Record) -> dict[Coding, date]:
     return denied
 
 
-def read_presence(
-    history: History, kind: Kind, entries: list[Entry], codes: CodeSet
-) -> Reading | None:
-    """Yes if one of `entries` has one of the codes. No only if the record is complete in `kind`."""
-    record = history.record
-    found = [entry for entry in entries if codes.matches(entry.codes)]
-    if certain := [entry for entry in found if entry.is_certain]:
+class PresenceReader:
+    """Whether the record has an entry with one of a feature's codes.
+
+    A code can make it true. An entry's words can only put it in doubt.
+    """
+
+    def __init__(self, mapping: FhirMapping, has_default: bool, drugs: list[CodeSet]) -> None:
+        """`drugs` has all of the model's lists. A drug that is on one is understood by all."""
+        self._mapping, self._has_default, self._drugs = mapping, has_default, drugs
+        self._codes = {
+            key: CodeSet(getattr(mapping, key)) for key in KINDS if getattr(mapping, key)
+        }
+        self._resembles, self._unless = (
+            re.compile(words or "(?!)", re.IGNORECASE)
+            for words in (mapping.resembles, mapping.unless)
+        )
+
+    def present(self, history: History) -> Reading | None:
+        certain = [entry for entry in self._matching(history) if entry.is_certain]
+        if not certain:
+            return None
         latest = max(certain, key=lambda entry: entry.since.day if entry.since else date.min)
-        since = latest.since.written if latest.since else str(record.as_of)
+        since = latest.since.written if latest.since else str(history.record.as_of)
         source = Source(resource=reference_to(latest.resource), date=since, value=latest.name)
         source.note = None if latest.since else "the entry has no date"
         return Reading(True, source)
-    if found:
-        detail = (
-            f"{reference_to(found[0].resource)} ({found[0].name}) is unconfirmed or contradicted"
-        )
-        raise UnusableError(code="value_not_final", detail=detail)
-    if kind not in record.complete:
-        return None
-    # Problem lists often have some free text, so one condition that cannot be read only warns.
-    unread = [entry for entry in entries if not codes.can_read(entry.codes)]
-    if unread and (kind == "MedicationRequest" or len(unread) == len(entries)):
-        detail = f"{unread[0].name} has no code that this model can read, so it may be one"
-        raise UnusableError(code="value_unreadable", detail=detail)
-    return Reading(False, _absence(history, kind, codes))
+
+    def absent(self, history: History) -> Reading | None:
+        """For a feature that is not present. Raises UnusableError if it may be after all.
+
+        "No" needs a complete list, of which every entry is understood. A default needs only that
+        nothing speaks against it, and is never reported as a finding.
+        """
+        record, either = history.record, (False, True)
+        for entry in self._matching(history):
+            named = f"{reference_to(entry.resource)} ({entry.name})"
+            detail = f"{named} is unconfirmed, on hold or contradicted"
+            raise UnusableError(code="value_not_final", detail=detail, values=either)
+        for key in self._codes:
+            for entry in self._entries(history, key):
+                if self._resembles.search(entry.words) and not self._unless.search(entry.words):
+                    detail = f"{entry.name} may count, but its code is not on this model's list"
+                    raise UnusableError(code="value_unreadable", detail=detail, values=either)
+        # Hospitals code procedures in licensed systems, and a diagnosis mostly goes with one.
+        decisive = [key for key in self._codes if key != "procedure"] or list(self._codes)
+        if self._has_default:
+            decisive = [key for key in decisive if key in ("medication", "allergy")]
+        for key in decisive:
+            if self._has_default and KINDS[key] in record.incomplete:
+                detail = f"not ruled out, since the {KINDS[key]} list is incomplete"
+                raise UnusableError(code="value_unreadable", detail=detail)
+            for entry in self.unread(history, key):
+                if not (self._has_default and entry.words):
+                    detail = f"{entry.name} has no code that this model can read, so it may be one"
+                    raise UnusableError(code="value_unreadable", detail=detail)
+        if self._has_default or not decisive or not {KINDS[k] for k in decisive} <= record.complete:
+            return None
+        return Reading(False, self._absence(history, decisive[0]))
+
+    def unread(self, history: History, key: str) -> list[Entry]:
+        """The entries that are not known to be something else, though they match no code."""
+        if key not in self._codes:
+            return []
+        systems = self._codes[key].systems.difference(self._mapping.partial)
+        return [
+            entry
+            for entry in self._entries(history, key)
+            if not any(
+                s in systems and (entry.words or not _is_local(s, c)) for s, c in entry.codes
+            )
+            and not any(codes.matches(entry.codes) for codes in (self._codes[key], *self._drugs))
+        ]
+
+    def _entries(self, history: History, key: str) -> list[Entry]:
+        entries, lasts = history.entries(key, self._mapping.ever), self._mapping.lasts_days
+        if lasts is None:
+            return entries
+        today = history.record.as_of
+        return [e for e in entries if not e.since or (today - e.since.latest.date()).days <= lasts]
+
+    def _matching(self, history: History) -> list[Entry]:
+        lists = self._codes.items()
+        return [
+            e for key, codes in lists for e in self._entries(history, key) if codes.matches(e.codes)
+        ]
+
+    def _absence(self, history: History, key: str) -> Source:
+        """A condition that is over is named, since "none is recorded" would be untrue."""
+        source = Source(resource=KINDS[key], date=str(history.record.as_of), note="none is current")
+        if key == "condition":
+            past = [e for e in history.entries(key, ever=True) if self._codes[key].matches(e.codes)]
+            source.note = f"{past[0].name} is recorded as over" if past else "none is recorded"
+        return source
 
 
-def _absence(history: History, kind: Kind, codes: CodeSet) -> Source:
-    """A condition that is over is named, since "none is recorded" would be untrue."""
-    source = Source(resource=kind, date=str(history.record.as_of), note="none is current")
-    if kind == "Condition":
-        past = [entry for entry in history.has_had if codes.matches(entry.codes)]
-        source.note = f"{past[0].name} is recorded as over" if past else "none is recorded"
-    return source
+def _is_local(system: str, code: str) -> bool:
+    """Whether it is from a national or a vendor's extension of SNOMED CT, which no list covers."""
+    return system == "snomed" and len(code) > 10 and code[-3] == "1"

@@ -19,6 +19,7 @@ _SPELLINGS = {
 }
 # Laboratories have many ways to write an eGFR's "per 1.73 m²", which UCUM treats as an annotation.
 _PER_BODY_SURFACE = re.compile(r"/[{(]?1[.,]73\}?[_.*]?(m\*{0,2}2|sq\.?m)?[})]?$", re.IGNORECASE)
+_REMARK = re.compile(r"[(\[](calc|est|direct|measured)[a-z.]*[)\]]$", re.IGNORECASE)
 _SYMBOLS = str.maketrans({"\u00b5": "u", "\u03bc": "u", "\u00b2": "2", "^": "", " ": ""})
 _PLAUSIBLE = re.compile(r"(?!.*\d{4})[ -~]{1,40}")  # A huge exponent would take long to work out.
 _lock = threading.Lock()
@@ -37,7 +38,7 @@ def warm_up_units() -> None:
 
 def spelled(unit: str) -> str:
     """The unit in UCUM's spelling, and without annotations, which do not change its meaning."""
-    plain = _PER_BODY_SURFACE.sub("", unit[:100].translate(_SYMBOLS))
+    plain = _PER_BODY_SURFACE.sub("", _REMARK.sub("", unit[:100].translate(_SYMBOLS)))
     return re.sub(r"/?\{[^}]*\}", "", _SPELLINGS.get(plain.lower(), plain)) or "1"
 
 

@@ -8,7 +8,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from nextbest.service import problems, records, routes
+from nextbest.service import problems, records, routes, smart
 from nextbest.service.callers import CallerMiddleware, HostMiddleware
 from nextbest.service.dashboard import add_dashboard
 from nextbest.service.monitoring import Metrics, MonitoringMiddleware
@@ -44,7 +44,7 @@ def create_app(
     api.state.metrics = metrics
     api.state.pools = Pools(settings, metrics)
     # `include_router` would add a layer that every request passes through twice.
-    for router in (routes.posts, records.posts, records.discovery, routes.status):
+    for router in (routes.posts, records.posts, records.discovery, smart.router, routes.status):
         api.router.routes.extend(router.routes)
     add_dashboard(api)
     extend_openapi(api, registry, has_api_keys=settings.is_guarded)

@@ -24,7 +24,8 @@ from nextbest.service.problems import problem
 from nextbest.service.settings import Settings
 
 _PUBLIC_PATHS = {"/", "/health/live", "/health/ready", "/docs", "/openapi.json"}
-_PUBLIC_PREFIXES = ("/static-offline-docs/", "/dashboard/")
+_PUBLIC_PREFIXES = ("/static-offline-docs/", "/dashboard/", "/smart/")
+"""A browser that starts a SMART launch has no key. The record system decides what it may read."""
 _ALGORITHMS = [f"{family}{bits}" for family in ("ES", "RS", "PS") for bits in (256, 384, 512)]
 _CLOCK_SKEW_SECONDS = 30
 _KEYS_LAST_SECONDS, _REFETCH_SECONDS = 300, 10

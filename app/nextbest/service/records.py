@@ -12,18 +12,20 @@ from nextbest.errors import Fault, RequestError, UnknownModelError, listed, quot
 from nextbest.fhir import hooks
 from nextbest.fhir.cards import cards
 from nextbest.fhir.extract import Extractor
-from nextbest.fhir.messages import Extraction, RecordRequest, today
+from nextbest.fhir.messages import AssessmentRequest, Extraction, RecordRequest, today
 from nextbest.fhir.record import Record
 from nextbest.fhir.risk_assessment import risk_assessment
 from nextbest.model import Model, check_version
 from nextbest.service import audit, problems
-from nextbest.service.fhir_client import completed_prefetch
+from nextbest.service.fhir_client import Fetcher
 from nextbest.service.json_body import RECORD_DEPTH, documented_as, json_router, parse_fields
 from nextbest.service.pools import Pools
 from nextbest.service.routes import served
+from nextbest.service.smart import own_address
 
 _Result = TypeVar("_Result")
 _Message = TypeVar("_Message", bound=BaseModel)
+_Asked = TypeVar("_Asked", bound=RecordRequest)
 _LARGE_RECORD_BYTES = 3 * 2**19
 
 discovery, posts = APIRouter(tags=["Health records"]), json_router("Health records")
@@ -35,10 +37,10 @@ async def fhir_extract(
 ) -> Response:
     """A model's values from a FHIR R4 bundle, each with its source, and what is missing."""
 
-    def answer(_: Model, extractor: Extractor, record: Record) -> str:
+    def answer(_: RecordRequest, __: Model, extractor: Extractor, record: Record) -> str:
         return extractor.extract(record).model_dump_json()
 
-    return await _from_bundle(request, body, answer, "application/json")
+    return await _from_bundle(request, body, RecordRequest, answer, "application/json")
 
 
 @posts.post(
@@ -47,12 +49,14 @@ async def fhir_extract(
     responses={200: {"content": {"application/fhir+json": {}}}},
 )
 async def fhir_risk_assessment(
-    request: Request, body: Annotated[bytes, Body(), documented_as(RecordRequest)]
+    request: Request, body: Annotated[bytes, Body(), documented_as(AssessmentRequest)]
 ) -> Response:
     """The risk and the plan for a FHIR R4 bundle, as a RiskAssessment."""
-    return await _from_bundle(
-        request, body, lambda *given: json.dumps(risk_assessment(*given)), "application/fhir+json"
-    )
+
+    def answer(asked: AssessmentRequest, model: Model, extractor: Extractor, record: Record) -> str:
+        return json.dumps(risk_assessment(model, extractor, record, asked.impute))
+
+    return await _from_bundle(request, body, AssessmentRequest, answer, "application/fhir+json")
 
 
 @discovery.get("/cds-services")
@@ -68,18 +72,27 @@ async def cds_service(
     """The card for the patient whose chart has been opened."""
     (model, extractor), settings = _mapped(request, id), request.app.state.settings
     fields = await _on_a_thread(request, body, lambda: parse_fields(body, RECORD_DEPTH))
-    call, templates = _parsed(hooks.HookCall, fields), hooks.prefetch_templates(extractor)
-    data = await completed_prefetch(call, templates, settings.fhir_servers, settings.fhir_seconds)
-    as_of = (call.extension and call.extension.as_of) or today()
+    call = _parsed(hooks.HookCall, fields)
+    extension, patient = call.extension or hooks.HookExtension(), call.context.patient_id
+    as_of, server = extension.as_of or today(), call.fhir_server or extension.server
+    home = settings.public_url or extension.service or own_address(request)
+    token = call.fhir_authorization.access_token if call.fhir_authorization else None
+    fetcher = Fetcher(call.fhir_server, token, settings.fhir_servers, settings.fhir_seconds)
+    templates = hooks.prefetch_templates(extractor.mappings, as_of)
+    fetched = await fetcher.completed(patient, call.prefetch or {}, templates, as_of)
 
     def answer() -> str:
-        bundle = {"resourceType": "Bundle", "entry": [{"resource": r} for r in data.values()]}
-        fetched = [kind for key, kind in hooks.KINDS.items() if key in data]
-        record = Record(bundle, as_of, call.context.patient_id, fetched)
-        found = hooks.Cards(cards=cards(model, extractor, record, call.hook_instance))
+        bundle = fetched.bundle
+        if "patient" not in fetched.data:
+            bundle["entry"].append({"resource": {"resourceType": "Patient", "id": patient}})
+        record = Record(bundle, as_of, patient, fetched.kinds, server)
+        found = hooks.Cards(cards=cards(model, extractor, record, call.hook_instance, home))
+        if all(card.indicator != "critical" for card in found.cards):
+            fetched.raise_any()  # A red flag gets through, however little else could be read.
         # The trail keeps the fetched data and the date, so a replay needs no server and no token.
         asked = {key: fields[key] for key in ("hook", "hookInstance", "context")}
-        asked |= {"prefetch": data, "extension": {hooks.AS_OF: str(as_of)}}
+        kept = {hooks.AS_OF: str(as_of), hooks.SERVER: server, hooks.SERVICE: home}
+        asked |= {"prefetch": fetched.data, "extension": kept}
         reply = found.model_dump_json(by_alias=True)
         audit.record(request, asked, reply)
         return reply
@@ -106,18 +119,20 @@ async def cds_feedback(
 async def _from_bundle(
     request: Request,
     body: bytes,
-    answer: Callable[[Model, Extractor, Record], str],
+    kind: type[_Asked],
+    answer: Callable[[_Asked, Model, Extractor, Record], str],
     media_type: str,
 ) -> Response:
     def work() -> str:
         fields = parse_fields(body, RECORD_DEPTH)
         if "resourceType" in fields:
             raise RequestError([Fault("/bundle", 'is required; send {"bundle": ...}')])
-        asked = _parsed(RecordRequest, fields)
+        asked = _parsed(kind, fields)
         model, extractor = _mapped(request, asked.model)
         check_version(model.name, model.version, asked.model_version)
         as_of = asked.as_of or today()
-        reply = answer(model, extractor, Record(asked.bundle, as_of, asked.patient, asked.fetched))
+        record = Record(asked.bundle, as_of, asked.patient, asked.fetched, asked.server)
+        reply = answer(asked, model, extractor, record)
         audit.record(request, fields | {"model": model.name, "as_of": str(as_of)}, reply)
         return reply
 

@@ -40,7 +40,7 @@ def _base_url(url: str) -> str:
     return url.rstrip("/")
 
 
-def _encrypted(url: str) -> str:
+def encrypted(url: str) -> str:
     """Over plain http, anyone on the way could read a record and its token, or swap the keys."""
     if url.startswith("http://") and not is_loopback(urlsplit(url).hostname or ""):
         raise ValueError("must use https; plain http is accepted only for a loopback address")
@@ -75,9 +75,10 @@ class Settings(BaseSettings):
         default_factory=dict
     )
     fhir_servers: Annotated[
-        list[Annotated[_BaseUrl, AfterValidator(_encrypted)]], NoDecode, _COMMA_SEPARATED
+        list[Annotated[_BaseUrl, AfterValidator(encrypted)]], NoDecode, _COMMA_SEPARATED
     ] = Field(default_factory=list)
     fhir_seconds: float = Field(5, gt=0, le=60)
+    smart_client_id: str = "nextbest"
     audit_file: Path | None = None
     allow_anonymous: bool = False
     trust_code: bool = False
@@ -116,7 +117,7 @@ class Settings(BaseSettings):
     def _can_be_checked(cls, issuers: dict[str, str], info: ValidationInfo) -> dict[str, str]:
         if issuers and not info.data.get("public_url"):
             raise ValueError("needs NEXTBEST_PUBLIC_URL, against which a token's aud is checked")
-        for place in map(_encrypted, issuers.values()):
+        for place in map(encrypted, issuers.values()):
             if not (place.startswith(("http://", "https://")) or Path(place).is_file()):
                 raise ValueError(f"{place} is neither a URL nor a file")
         return issuers

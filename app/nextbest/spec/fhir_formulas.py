@@ -2,7 +2,7 @@
 
 from nextbest.errors import SpecError
 from nextbest.spec.features import Feature, FeatureSpec
-from nextbest.spec.fhir import FhirMapping
+from nextbest.spec.fhir import KINDS, FhirMapping
 from nextbest.spec.formula_parser import parse
 from nextbest.spec.formulas import Formula
 from nextbest.spec.schema import Schema
@@ -50,8 +50,8 @@ def check_mappings(schema: Schema) -> None:
 def _misfit(feature: Feature, mapping: FhirMapping) -> str | None:
     if feature.role == "derived":
         return "a derived feature follows from others, so map those"
-    if (mapping.condition or mapping.medication) and feature.type != "boolean":
-        return "a condition or a medication is there or not, so the feature must be a boolean"
+    if any(getattr(mapping, key) for key in KINDS) and feature.type != "boolean":
+        return "an entry such as a condition is there or not, so the feature must be a boolean"
     if mapping.observation and feature.is_numeric and not (mapping.unit or mapping.answers):
         return 'needs the unit of its numbers; write "1" for a plain count'
     if mapping.patient == "age" and not feature.is_numeric:

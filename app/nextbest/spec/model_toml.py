@@ -376,15 +376,17 @@ def read_spec(path: Path, **recommend: str) -> Spec:
         raise SpecError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise SpecError(f"{path} is not valid TOML: {error}") from None
-    return checked_spec(keys, str(path), **recommend)
+    return checked_spec(keys, str(path), path.parent, **recommend)
 
 
-def checked_spec(keys: Mapping[str, Any], source: str, **recommend: str) -> Spec:
+def checked_spec(
+    keys: Mapping[str, Any], source: str, home: Path = Path(), /, **recommend: str
+) -> Spec:
     """Like `read_spec`, for keys that are already parsed. Messages call the spec `source`."""
     if recommend and isinstance(written := keys.get("recommend", {}), Mapping):
         keys = {**keys, "recommend": {**written, **recommend}}
     try:
-        return Spec.model_validate(keys)
+        return Spec.model_validate(keys, context=home)
     except ValidationError as error:
         raise SpecError(f"{source}:\n{by_key(error)}") from None
 

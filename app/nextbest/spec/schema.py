@@ -23,6 +23,9 @@ _HINTS = 10
 _PLAIN = frozenset({bool, int, float, str, type(None)})
 _CONTRADICTION = 0.1  # A derived value that is off by a larger share was not just rounded or stale.
 
+UNKNOWN = "unknown"
+"""Sent for a feature that has a default, it says that the default must not be assumed."""
+
 Draw = Callable[[Mapping[int, float], Mapping[int, float], Derivation], Floats]
 """From known and assumed values by column to whole rows, of which the first is the likeliest."""
 
@@ -72,6 +75,7 @@ class Schema:
         self._defaults = {
             c: f.encode(f.default) for c, f in enumerate(self) if f.default is not None
         }
+        self._may_be_doubted = [c for c in self._defaults if self[c].choices.find(UNKNOWN) is None]
         by_name = {feature.name: feature for feature in features}
         self.asked = [c for c, feature in enumerate(features) if feature.ask_when is not None]
         """The columns that have a default, and yet are gaps for some people."""
@@ -167,6 +171,8 @@ class Schema:
             values = {name: _plain(value) for name, value in values.items()}
         if draw:
             values = {name: None if _is_nan(value) else value for name, value in values.items()}
+        doubted = [c for c in self._may_be_doubted if values.get(self.features[c].name) == UNKNOWN]
+        values |= {self[column].name: None for column in doubted}
         earlier_faults, known = len(faults), self.encode(values, faults, "instance")
         absent = sorted(self._entered - known.keys())
         if len(faults) > earlier_faults:  # A value that was refused is not also missing.
@@ -182,9 +188,11 @@ class Schema:
         measured = {c: known[c] for c in self.derivation.formulas if c in known.keys() - derived}
         derivation, known = self.derivation.given(measured), known | derived
         warnings += self.range_warnings(known)
-        asked, draws = self._to_ask(known, assumed, derivation), None
+        asked, draws = self._to_ask(known, assumed, derivation) + doubted, None
         if draw:
-            gaps += [c for c in asked if (self[c].usual, self[c].typical) != (None, None)]
+            gaps += [
+                c for c in sorted(set(asked)) if (self[c].usual, self[c].typical) != (None, None)
+            ]
             assumed = [column for column in assumed if column not in gaps]
         defaults = {column: self._defaults[column] for column in assumed}
         if draw and gaps and len(faults) == earlier_faults:

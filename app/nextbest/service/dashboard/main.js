@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { button, fill, h, newId, rescueFocus } from "./dom.js";
 import { Interview } from "./interview/interview.js";
 import { failure } from "./notices.js";
+import { personFrom } from "./plan/paste.js";
 import { Planner } from "./plan/planner.js";
 
 // A request that names no model goes to `cvd`, but `ascvd` is the one for a clinic.
@@ -11,6 +12,7 @@ const TASKS = [
   { route: "recommend", label: "Plan", lead: "What could lower the risk?", View: Planner, preferred: "ascvd" },
   { route: "diagnose", label: "Interview", lead: "Which test is worth its price?", View: Interview },
 ];
+const LAUNCH_MS = 200_000; // The service has limits of its own on the record system.
 const main = document.getElementById("main");
 
 /** One task's part of the page. It stays as it is while another is shown. */
@@ -67,6 +69,27 @@ function show(chosen) {
   if (!chosen.isOpened) chosen.open(chosen.first);
 }
 
+/** Ends a SMART launch. The code works only once, so it leaves the address at once. */
+async function launchedRecord() {
+  const { state, code } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  if (state === undefined) return null;
+  history.replaceState(null, "", location.pathname);
+  return call("smart/record", { state, code }, undefined, LAUNCH_MS).catch((problem) => problem);
+}
+
+/** Opens the model that the card was from, or else the usual one, on the launched patient. */
+async function openOn({ model, request }, models) {
+  const { name, routes } = models.find((each) => each.name === model) ?? models.find((each) => each.name === panels[0].first);
+  const [info, found] = await Promise.all([call(`models/${encodeURIComponent(name)}`), call("fhir/extract", { ...request, model: name })]);
+  const person = personFrom(found, info, request.bundle);
+  const entries = new Map(Object.entries(found.instance).map(([feature, value]) => [feature, { value, price: null }]));
+  const panel = panels.find(({ task }) => routes.includes(task.route));
+  panel.open(name, { person, entries });
+  return panel;
+}
+
+const launched = launchedRecord();
+
 async function start() {
   fill(main, h("p", { class: "quiet", role: "status" }, "Waiting for the service…"));
   const listing = await call("models").catch((problem) => problem);
@@ -76,9 +99,13 @@ async function start() {
     return models.length ? [new Panel(task, models)] : [];
   });
   if (!panels.length) return fill(main, failure(new Error("No model is being served."), start));
+  // A failed launch must not leave an empty form, which could be taken for the patient's.
+  const record = await launched;
+  const first = record instanceof Error || !record ? (record ?? panels[0]) : await openOn(record, listing.models).catch((problem) => problem);
+  if (first instanceof Error) return fill(main, failure(first, start));
   fill(document.getElementById("tasks"), panels.map((panel) => panel.tab));
   fill(main, panels.map((panel) => panel.element));
-  show(panels[0]);
+  show(first);
 }
 
 // Nothing is stored, so the browser asks before a reload or Back throws a patient away.

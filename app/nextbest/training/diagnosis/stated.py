@@ -54,7 +54,7 @@ def check_pretest(schema: Schema, settings: DiagnoseSpec, rules: RuleSet) -> Non
 
 
 def unread_features(schema: Schema, settings: DiagnoseSpec, rules: RuleSet) -> list[str]:
-    """Those that count for nothing in a model without a table, such as a test with no likelihood."""
+    """Those that count for nothing without a table, such as a test with no likelihood."""
     pretest = Pretest(schema, settings)
     read = pretest.columns | schema.derivation.sources({*pretest.tests, *rules.columns})
     return [f.name for c, f in enumerate(schema) if c not in read and f.role != "derived"]

@@ -62,7 +62,7 @@ def _steps(
     observed = {c: value for c, value in history.items() if c not in measured} | results
     observed |= schema.derive(observed, Faults(), "")[0]
     verdict, restrictions = policy.restrictions(observed, (), Faults(), pretest)
-    policy = policy.for_patient(restrictions)
+    stated, policy = policy.pretest.tests, policy.for_patient(restrictions)
     model = policy.class_model
     answers = list(map(model.bins.answer, observed, observed.values()))
     if not model.allows(answers):
@@ -76,7 +76,7 @@ def _steps(
         return
     column = int(decision.ranking.tests["column"][0])
     # A derived test is asked through its sources, but it is its own result that decides.
-    open_tests = set(policy.pretest.tests).intersection(tests["column"].tolist())
+    open_tests = set(stated).intersection(tests["column"].tolist())
     column = min(
         (c for c in open_tests if column in schema.derivation.sources([c])), default=column
     )

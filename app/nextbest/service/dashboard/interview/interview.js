@@ -32,11 +32,13 @@ export class Interview {
   #standing = h("div", { "aria-live": "polite", "aria-atomic": "true" });
   #undo = button("Undo", () => this.#go(this.#history.pop()));
   #restart = button("Start again", () => this.#replace(new Map()));
+  #patient = h("p", { class: "patient" });
   #list;
   #known;
   #clinic;
 
-  constructor(info, reopen, { entries = new Map(), clinic = [] } = {}) {
+  constructor(info, reopen, { entries = new Map(), clinic = [], person = {} } = {}) {
+    this.#patient.textContent = person.patient ?? "";
     [this.name, this.#info, this.#reopen, this.#steps] = [info.name, info, reopen, new Latest(info)];
     this.#features = new Map(info.features.map((feature) => [feature.name, feature]));
     const [newField, save] = [(feature) => this.#newField(feature), (field) => this.#enter([field], null)];
@@ -45,7 +47,7 @@ export class Interview {
     this.#list = new FindingList(this.#features, info.diagnose.currency, { newField, save, remove });
     this.#clinic = new ClinicSettings(info, () => this.#go(this.#entries, { focus: false }));
     this.#clinic.entered = clinic;
-    const findings = [h("h2", {}, "Findings"), this.#list.element, h("div", { class: "row" }, this.#undo, this.#restart)];
+    const findings = [h("h2", {}, "Findings"), this.#patient, this.#list.element, h("div", { class: "row" }, this.#undo, this.#restart)];
     const side = [h("section", { class: "card" }, h("h2", {}, "So far"), this.#standing), h("section", { class: "card" }, findings)];
     this.element = h(
       "div",
@@ -104,6 +106,7 @@ export class Interview {
 
   #replace(entries) {
     const earlier = this.#entries;
+    this.#patient.textContent = "";
     [this.#history, this.#step, this.#question, this.#saved] = [[], null, null, new Map()];
     this.#boxes.clear();
     this.#known.reset();

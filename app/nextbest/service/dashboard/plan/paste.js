@@ -55,7 +55,7 @@ export class PasteBox {
       if (!pasted.resourceType) return this.#use({ instance: valuesIn(pasted, this.#info) });
       this.#message.textContent = "Waiting for the service…";
       const request = { bundle: pasted, as_of: this.#asOf.value || null };
-      this.#reader.ask("fhir/extract", request, (found) => this.#use(personFrom(found, this.#info)), (error) => this.#refuse(error));
+      this.#reader.ask("fhir/extract", request, (found) => this.#use(personFrom(found, this.#info, pasted)), (error) => this.#refuse(error));
     } catch (error) {
       this.#refuse(error);
     }
@@ -87,7 +87,8 @@ function valuesIn(pasted, { features }) {
   return request.instance;
 }
 
-function personFrom({ instance, sources, warnings }, { features }) {
+/** A person for the form, from what /fhir/extract `found` in the `bundle`. */
+export function personFrom({ instance, doubtful, sources, warnings }, { features }, bundle) {
   const remark = ({ name }) => {
     const source = Object.hasOwn(sources, name) && sources[name];
     const date = source.date?.slice(0, 10);
@@ -97,5 +98,16 @@ function personFrom({ instance, sources, warnings }, { features }) {
   };
   const recordNotes = warnings.filter(({ feature }) => !feature).map(({ message }) => message);
   if (!Object.keys(instance).length) recordNotes.push("The record has no value that this model can use.");
-  return { instance, recordNotes, sources: features.map(remark).filter(([, { text }]) => text) };
+  const doubts = Object.fromEntries(doubtful.map((name) => [name, "unknown"]));
+  return { instance: { ...instance, ...doubts }, patient: named(bundle), recordNotes, sources: features.map(remark).filter(([, { text }]) => text) };
+}
+
+/** Whose record it is, in words. */
+function named({ entry }) {
+  const patient = [entry ?? []].flat().find((each) => each?.resource?.resourceType === "Patient")?.resource;
+  if (!patient) return "";
+  const names = [patient.name ?? []].flat().filter(isObject);
+  const name = names.find(({ use }) => use === "official") ?? names[0] ?? {};
+  const written = name.text ?? [name.given, name.family].flat().filter(Boolean).join(" ");
+  return [written || `Patient ${patient.id}`, patient.birthDate && `born ${patient.birthDate}`].filter(Boolean).join(", ");
 }

@@ -18,6 +18,7 @@ export class PersonForm {
   #filter = h("input", { type: "search", id: newId(), autocomplete: "off" });
   #summary = h("p", { class: "error", role: "alert" });
   #origin = h("p", { class: "quiet small" });
+  #patient = h("p", { class: "patient" });
   #fromRecord = h("div");
   #paste;
 
@@ -43,6 +44,7 @@ export class PersonForm {
       { class: "card person", "aria-label": "The person" },
       on.submit,
       h("h2", {}, "The person"),
+      this.#patient,
       h("div", { class: "row" }, button("Example person", example), button("Clear", () => on.replace({}))),
       this.#origin,
       this.#paste.element,
@@ -56,6 +58,11 @@ export class PersonForm {
   /** A sentence, if the values are not wholly a real person's. */
   get origin() {
     return this.#origin.textContent;
+  }
+
+  /** Their name, if the values are from a record. */
+  get patient() {
+    return this.#patient.textContent;
   }
 
   get instance() {
@@ -87,15 +94,16 @@ export class PersonForm {
   }
 
   get person() {
-    return { instance: this.instance, otherUnits: this.otherUnits, origin: this.origin, sources: [...this.#sources], recordNotes: this.#recordNotes };
+    return { instance: this.instance, otherUnits: this.otherUnits, origin: this.origin, patient: this.patient, sources: [...this.#sources], recordNotes: this.#recordNotes };
   }
 
-  set person({ instance = {}, otherUnits = [], origin = "", sources = [], recordNotes = [] }) {
+  set person({ instance = {}, otherUnits = [], origin = "", patient = "", sources = [], recordNotes = [] }) {
     const given = new Map(Object.entries(instance));
     for (const [name, field] of this.#fields) field.value = given.get(name);
     for (const [name, other] of otherUnits) if (this.#fields.has(name)) this.#fields.get(name).otherUnit = other;
     [this.#sources, this.#recordNotes] = [new Map(sources), recordNotes];
     [this.#origin.textContent, this.#summary.textContent, this.#filter.value] = [origin, "", ""];
+    this.#patient.textContent = patient;
     fill(this.#fromRecord, recordNotes.length > 0 && h("ul", { class: "notice" }, recordNotes.map((note) => h("li", {}, note))));
     this.#showMatches();
     this.#paste.clear();

@@ -43,6 +43,7 @@ export class Planner {
   #printed = h("div", { class: "print-only" });
   #alternatives = h("div");
   #title = h("h2", { tabindex: -1 }, "The plan");
+  #name = h("p", { class: "print-only name-line" });
   #result;
 
   constructor(info, reopen, entered) {
@@ -63,7 +64,7 @@ export class Planner {
         "section",
         { class: "card" },
         h("div", { class: "card-head" }, this.#title, button("Print", () => print())),
-        h("p", { class: "print-only name-line" }, "Name:"),
+        this.#name,
         this.#headline,
         this.#warnings,
         this.#gaps,
@@ -95,6 +96,7 @@ export class Planner {
   #enter({ person = {}, marks = [], setAside = [], unavailable = [], ...effort }, { focus }) {
     const canMove = (name) => ["direct", "action"].includes(this.#features.get(name)?.role);
     this.#form.person = person;
+    this.#name.textContent = `Name: ${this.#form.patient}`.trim();
     this.#critical.show([]);
     this.#effort.set(effort);
     this.#marks = new Map(marks.filter(([name]) => canMove(name)));
