@@ -13,7 +13,8 @@ from sklearn.datasets import load_digits, make_classification
 from nextbest import Model
 from nextbest.spec.model_toml import Spec, read_spec
 from nextbest.system import shipped
-from nextbest.training.data.dataset import Dataset, read_dataset, read_more_rows
+from nextbest.training.data.dataset import Dataset
+from nextbest.training.data.reading import read_dataset, read_more_rows
 from nextbest.training.run import Sources, fit
 
 FOLDER = Path(os.environ.get("BENCHMARK_DATA", "../shared/data"))

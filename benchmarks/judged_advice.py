@@ -1,7 +1,6 @@
 """The benefit and the judged drops on real data: our defaults beside the paper's set-up."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from benchmarks import data
 from benchmarks.timing import people_argument, print_table
@@ -19,9 +18,7 @@ def compare(split: data.Split, budgets: list[float], people: int) -> Iterator[li
     for name, (settings, solver) in SET_UPS.items():
         variant = split.with_settings("recommend", **settings)
         protocol = Protocol([solver], budgets, people=people, everyone=False)
-        result = evaluate_advice(
-            variant.parsed()[0], Path(), variant.both_parts(), protocol, lambda _: None
-        )
+        result = evaluate_advice(variant.fit(), *variant.both_parts(), protocol, lambda _: None)
         for row in advice_sections(result)[0].table.rows:
             yield [f"{result.model} ({result.people})", name, *row[1:-1], f"{result.risk.auc:.3f}"]
 

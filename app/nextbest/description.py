@@ -73,6 +73,7 @@ class DiagnoseInfo(BaseModel):
 class ModelInfo(ModelSummary):
     limits: list[str] = Field(description="What its author wants every reader to know.")
     classes: list[str]
+    labels: dict[str, str] = Field(default_factory=dict, description="What to show for each class.")
     features: list[Feature]
     other_units: dict[str, dict[str, list[float]]] = Field(
         default_factory=dict,
@@ -112,12 +113,13 @@ def describe(manifest: Manifest, schema: Schema, fitted: Fitted | None) -> Model
     }
     return ModelInfo(
         name=spec.name,
-        title=spec.title or spec.name,
+        title=spec.heading,
         model_version=manifest.model_version,
         routes=routes,
         default_for=[route for route in routes if (table := tables[route]) and table.default],
         limits=spec.limits,
         classes=manifest.classes,
+        labels={name: spec.target.label(name) for name in manifest.classes},
         features=manifest.features,
         other_units={f.name: units for f in manifest.features if (units := _other_units(f))},
         rules=spec.rules,

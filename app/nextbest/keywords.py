@@ -31,6 +31,7 @@ class _ModelKeywords(TypedDict, total=False):
 class PredictKeywords(_ModelKeywords, total=False):
     instance: OnePerson
     impute: Imputation
+    explain: bool
 
 
 class _PlanKeywords(_ModelKeywords, total=False):

@@ -97,6 +97,8 @@ class Model:
                 classes,
                 RuleSet(spec.rules, self.schema, spec.actions),
                 heading,
+                {name: spec.target.label(name) for name in classes},
+                self._fitted.risk_model if self._fitted else None,
             )
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import nextbest
 from nextbest.spec.model_toml import Spec
-from nextbest.training.data.dataset import read_dataset
+from nextbest.training.data.reading import read_dataset
 from nextbest.training.diagnosis.binning import fit_bins
 from nextbest.training.diagnosis.latent_traits import fit_latent_traits
 from nextbest.training.diagnosis.logistic import Ridge, fit_regression

@@ -6,7 +6,7 @@ import pytest
 
 import nextbest
 from nextbest.spec.model_toml import TableSpec, read_spec
-from nextbest.training.data.dataset import read_dataset
+from nextbest.training.data.reading import read_dataset
 from nextbest.training.drafting.draft import draft
 from nextbest.training.drafting.toml_text import as_toml
 from tests.cli.in_process import run
@@ -200,9 +200,10 @@ def test_numbers_with_text_are_never_drafted_as_a_category(tmp_path):
     assert (columns["crp"].likely_codes, columns["kids"].likely_codes) == ([], [".a"])
 
 
-def test_an_evident_code_in_the_target_stops_the_draft(tmp_path):
-    with pytest.raises(nextbest.TableError, match=r"holds -99 in 100.*--missing"):
-        draft_of(tmp_path, ill=np.resize([0, 1, -99], 300))
+def test_an_evident_code_in_the_target_is_listed_there_alone(tmp_path):
+    written = tomllib.loads(draft_of(tmp_path, ill=np.resize([0, 1, -99], 300))[0])
+    assert written["target"]["missing"] == [-99]
+    assert "missing" not in written.get("table", {})
 
 
 @pytest.mark.parametrize(("code", "remark"), [(9, "holds 9 in 100"), (".a", "also '.a'")])

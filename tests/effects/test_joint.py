@@ -8,7 +8,7 @@ import pytest
 import nextbest
 from nextbest.fitted.kernel_sums import decay
 from nextbest.spec.model_toml import read_spec
-from nextbest.training.data.dataset import read_dataset
+from nextbest.training.data.reading import read_dataset
 from nextbest.training.joint import fit_joint
 from tests.cohort import FEATURES, QUICK, cohort, cohort_spec, people, write_spec
 

@@ -9,7 +9,7 @@ from sklearn.metrics import precision_score, recall_score
 import nextbest
 from nextbest.spec.model_toml import read_spec
 from nextbest.system import shipped
-from nextbest.training.data.dataset import read_dataset
+from nextbest.training.data.reading import read_dataset
 from nextbest.training.evaluate.diagnosis import calibration_error, prices_paid
 from nextbest.training.evaluate.error_rates import error_rates
 from tests.cli.in_process import run

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from nextbest.spec.model_toml import Spec
-from nextbest.training.evaluate import subgroups
+from nextbest.training.evaluate import intervals
 from nextbest.training.evaluate.advice import Protocol
 from nextbest.training.evaluate.run import run as evaluate
 from tests.cli.in_process import run
@@ -16,10 +16,10 @@ from tests.cohort import cohort, cohort_spec, write_spec
 def test_the_auc_is_scikit_learns_with_ties_and_weights():
     rng = np.random.default_rng(0)
     scores, weights = rng.random(300).round(1), rng.uniform(0.5, 2, 300)
-    found = subgroups.auc(happened := rng.random(300) < scores, scores, weights)
+    found = intervals.auc(happened := rng.random(300) < scores, scores, weights)
     assert found.estimate == pytest.approx(roc_auc_score(happened, scores, sample_weight=weights))
     assert 0.06 < found.high - found.low < 0.14
-    assert subgroups.auc(np.arange(300) < 2, scores, weights) is None
+    assert intervals.auc(np.arange(300) < 2, scores, weights) is None
 
 
 @pytest.mark.slow

@@ -202,3 +202,10 @@ def test_a_model_whose_findings_are_in_the_record_gives_its_diagnosis(tmp_path):
     model = nextbest.train(write_spec(tmp_path, spec, table))
     (card,) = shown(model)
     assert card.summary.endswith(f"point to {model.diagnose({'hdl': 40}).diagnosis}")
+
+
+def test_a_pregnancy_that_is_only_hinted_at_still_raises_its_red_flag(ascvd):
+    woman = PATIENT | {"gender": "female", "birthDate": "1990-02-10"}
+    (card,) = shown(ascvd, woman, condition("398254007", onsetDateTime="2026-05-20"), pressure(168))
+    assert card.indicator == "critical"
+    assert "In pregnancy" in card.summary

@@ -192,7 +192,7 @@ def test_what_cannot_be_fetched_is_unknown_and_the_rest_is_used(client, ehr, par
     (card,) = client.post(HOOK, json=call).json()["cards"]
     labels = [suggestion["label"] for suggestion in card["suggestions"]]
     assert (said in card["detail"], "Stop smoking" in labels) == (True, True)
-    assert part == "/Condition" or not any("statin" in label for label in labels)
+    assert not any("statin" in label for label in labels)
 
 
 def test_a_red_flag_gets_through_when_nothing_else_does(client, ehr):

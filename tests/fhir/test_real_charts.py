@@ -4,12 +4,14 @@ import pytest
 
 import nextbest
 from tests.fhir.records import (
+    ICD,
     INSTANCE,
     LOINC,
     PATIENT,
     SNOMED,
     STATIN,
     SUBJECT,
+    allergy,
     bundle,
     concept,
     condition,
@@ -172,3 +174,58 @@ def test_a_list_of_codes_beside_the_spec_goes_into_the_trained_model(tmp_path):
     nextbest.train(tmp_path / "model.toml").save(tmp_path / "trained")
     (tmp_path / "ill.csv").unlink()
     assert extracted(nextbest.load(tmp_path / "trained"), resources()).instance == {"ill": True}
+
+
+def problem(code, words="", **others):
+    found = condition(code, system=ICD, onsetDateTime=LATER) | others
+    return found | {"code": concept(ICD, code, text=words)}
+
+
+WOMAN = PATIENT | {"gender": "female", "birthDate": "1988-02-10"}
+NOT_PREGNANT = observation(
+    "82810-3", when="2026-05-10", valueCodeableConcept=concept(SNOMED, "60001007")
+)
+STOPPED = order("312961", status="stopped", statusReason={"text": "Muscle side effects"})
+SOON = {"dosageInstruction": [{"timing": {"repeat": {"boundsPeriod": {"start": "2026-06-02"}}}}]}
+
+
+@pytest.mark.parametrize(
+    ("added", "in_doubt"),
+    [
+        ([allergy({"text": "Other: statins"})], ["statin_intolerant"]),
+        ([allergy({"text": "Livalo"})], ["statin_intolerant"]),
+        ([allergy({"text": "Nystatin"})], []),
+        ([allergy(STATIN["code"], clinicalStatus=concept("s", "inactive"))], ["statin_intolerant"]),
+        ([STOPPED], ["statin_intolerant"]),
+        ([problem("Z53.09", "Statin contraindicated")], ["statin_intolerant"]),
+        ([problem("Z79.899", "On statin therapy")], []),
+        ([problem("Z88.8", "Allergy to ezetimibe")], ["ezetimibe_intolerant"]),
+        ([order("312961", **SOON)], ["statin_treated"]),
+        ([problem("Z79.4")], ["diabetes"]),
+        ([problem("I85.11")], ["liver_disease"]),
+        ([problem("Z98.89", "Coronary angiogram with stent")], ["known_cvd"]),
+        ([problem("Z82.49", "Father had a heart attack")], []),
+        ([problem("M79.6", "Heel pad pain")], []),
+        ([problem("Z51.5", onsetDateTime="2024-07-01")], ["palliative"]),
+        ([smoking("266919005"), problem("Z72.0")], ["smoker"]),
+        ([smoking("266919005"), problem("Z72.0", onsetDateTime="2019")], []),
+        ([WOMAN, NOT_PREGNANT, problem("O99.21", onsetDateTime="2026-05-25")], ["pregnant"]),
+        ([WOMAN, NOT_PREGNANT, problem("O99.21", onsetDateTime="2025-12-25")], []),
+        ([observation("85354-9", id="b", when=LATER, valueString="210/120")], ["systolic_bp"]),
+    ],
+)
+def test_a_hint_casts_doubt_and_nothing_else_does(ascvd, added, in_doubt):
+    found = extracted(ascvd, resources(*added))
+    assert found.missing + found.doubtful == in_doubt
+
+
+def test_a_birth_ends_a_pregnancy(ascvd):
+    late = problem("Z3A.38", onsetDateTime="2025-09-01")
+    born = problem("Z37.0", onsetDateTime="2025-09-10")
+    assert extracted(ascvd, resources(WOMAN, late)).instance["pregnant"]
+    assert "pregnant" not in extracted(ascvd, resources(WOMAN, late, born)).instance
+
+
+def test_dialysis_gets_no_risk_without_an_egfr(ascvd):
+    found = extracted(ascvd, resources(problem("Z99.2"), without=["33914-3"]))
+    assert not ascvd.recommend(found.instance, impute=True).applies

@@ -18,7 +18,7 @@ import nextbest
 from nextbest.api import Faults
 from nextbest.person import read_person
 from nextbest.spec.model_toml import checked_spec
-from nextbest.training.data.dataset import read_dataset
+from nextbest.training.data.reading import read_dataset
 from nextbest.training.forest import grow
 from tests.cohort import FEATURES, QUICK, cohort, cohort_spec, people
 
@@ -203,7 +203,7 @@ def test_our_own_forest_is_scikit_learns_on_one_hot_columns(train, table):
 def test_our_own_forest_is_exact_on_thresholds(table, tmp_path, absent):
     data = read_dataset(checked_spec(OWN | {"name": "own"}, "the spec"), tmp_path, table)
     estimator = RandomForestClassifier(10, random_state=0)
-    forest = grow(estimator, data.subset(~np.isin(data.labels, absent)), avoid=0)
+    forest, _ = grow(estimator, data.subset(~np.isin(data.labels, absent)), avoid=0)
 
     one_hot = np.eye(4)[data.rows[:, 2].astype(int)]
     inputs = pd.DataFrame(np.c_[data.rows[:, :2], one_hot], columns=["u", "v", *"abcd"])

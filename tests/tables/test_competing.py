@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import nextbest
 from nextbest.spec.model_toml import checked_spec, read_spec
-from nextbest.training.data.dataset import read_dataset
+from nextbest.training.data.reading import read_dataset
 from tests.cli.in_process import run
 from tests.cohort import write_spec
 

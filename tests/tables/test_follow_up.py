@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 import nextbest
 from nextbest import NextbestError
 from nextbest.spec.model_toml import read_spec
-from nextbest.training.data.dataset import read_dataset
+from nextbest.training.data.reading import read_dataset
 from tests.cli.in_process import run
 from tests.cohort import write_spec
 

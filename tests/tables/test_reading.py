@@ -13,8 +13,8 @@ from scipy.io import arff
 
 import nextbest
 from nextbest.spec.model_toml import checked_spec
-from nextbest.training.data.dataset import read_dataset, read_more_rows
 from nextbest.training.data.one_hot import one_hot_groups
+from nextbest.training.data.reading import read_dataset, read_more_rows
 from nextbest.training.estimators.inputs import pandas_view
 
 

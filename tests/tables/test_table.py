@@ -6,7 +6,7 @@ import pytest
 
 import nextbest
 from nextbest.spec.model_toml import Spec, read_spec
-from nextbest.training.data.dataset import read_dataset
+from nextbest.training.data.reading import read_dataset
 from tests.cohort import cohort, cohort_spec, write_spec
 
 SPEC = cohort_spec(blend=True)
@@ -110,7 +110,7 @@ def test_an_evident_code_for_missing_is_no_number(name, real, codes):
         [*range(60, 100)],
         [*range(-120, 50)],
         [*range(60), 99],
-        [*range(40), -1, -1, -1],
+        [*range(40), -1],
         [*range(0, 42_000, 700), *[99_999] * 9],
         [*range(30, 160), 0],
     ],

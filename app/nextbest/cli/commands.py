@@ -7,11 +7,11 @@ import json
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 from pydantic import ValidationError
@@ -20,7 +20,7 @@ from typer import Argument, Option
 import nextbest
 from nextbest.api import complaints
 from nextbest.bundled import train_bundled
-from nextbest.cli.console import counting_rows, print_table, say, showing_progress
+from nextbest.cli.console import counting_rows, print_table, say, show, showing_progress
 from nextbest.cli.interview import run_interview
 from nextbest.diagnose.planning.planner import warm_up_planner
 from nextbest.errors import NextbestError, listed
@@ -29,6 +29,9 @@ from nextbest.plan.request import IndirectMode, SolverName
 from nextbest.service.settings import Settings
 from nextbest.spec.model_toml import TableSpec, read_spec
 from nextbest.system import shipped, write_output
+
+if TYPE_CHECKING:
+    from nextbest.training.evaluate.report import Table
 
 # Options that --help lists under a heading.
 _advice_option = partial(Option, rich_help_panel="For [recommend]")
@@ -129,7 +132,9 @@ def train(
 
 @app.command()
 def evaluate(
-    spec: _Spec,
+    model: Annotated[
+        str, Argument(help="A trained model's folder, a bundled name, or a model.toml.")
+    ],
     out: Annotated[
         Path | None, Option(help="The folder to write.", show_default="evaluation/<name>")
     ] = None,
@@ -164,31 +169,30 @@ def evaluate(
             min=0, max=1e12, help="Repeat for a sweep.", show_default="around the spec's"
         ),
     ] = None,
+    trust_code: _TrustCode = None,
 ) -> None:
-    """Measure a spec on rows that training never saw."""
+    """Measure a model as it is served, or a spec, on rows that training never saw."""
     from nextbest.training.evaluate.advice import Protocol
     from nextbest.training.evaluate.run import run
 
-    settings, solvers = read_spec(spec), list(dict.fromkeys(solver or ["auto"]))
+    is_spec = Path(model).is_file() or model.endswith(".toml")
+    subject = read_spec(Path(model)) if is_spec else _open_model(model, trust_code)
+    solvers = list(dict.fromkeys(solver or ["auto"]))
     if not set(solvers) <= set(get_args(SolverName)):
         raise typer.BadParameter(f"use {listed(get_args(SolverName))}", param_hint="--solver")
     protocol = Protocol(
         solvers, sorted(set(budget or [])), indirect, people, everyone, judge_leaf, by or []
     )
-    out = out or Path("evaluation") / settings.name
+    out = out or Path("evaluation") / subject.name
     try:
         out.mkdir(0o700, parents=True, exist_ok=True)
         with showing_progress() as progress:
-            files, tables = run(
-                settings, spec.parent, test, protocol, folds, error_cost or [], progress, jobs or -1
-            )
+            home, costs = Path(model).parent, error_cost or []
+            files, tables = run(subject, home, test, protocol, folds, costs, progress, jobs or -1)
         write_output({out / name: text for name, text in files.items()})
     except OSError as error:
         raise NextbestError(f"cannot write to {out}: {error.strerror}") from None
-    for table in tables:
-        print_table(table.header, table.rows)
-        for note in table.notes:
-            typer.echo(note)
+    _print(tables)
     typer.echo(f"Wrote {', '.join(files)} into {out}")
 
 
@@ -289,6 +293,12 @@ def diagnose(
     shares = dict(each.rsplit("=", 1) for each in prior or [])
     fields = {"policy": policy, "error_cost": error_cost, "refer_cost": refer_cost, "prior": shares}
     run_interview(_open_model(model, trust_code), fields, budget)
+
+
+def _print(tables: Sequence["Table"]) -> None:
+    for table in tables:
+        print_table(table.header, table.rows, is_words=table.is_words)
+        show("".join(f"{note}\n" for note in table.notes))
 
 
 def _bundled_models(cache: Path, progress: Callable[[str], None]) -> Path:

@@ -27,10 +27,10 @@ def show(line: str, style: str | None = None) -> None:
     _results.print(_escaped(line), style=style)
 
 
-def print_table(header: list[str], rows: list[list[str]]) -> None:
+def print_table(header: list[str], rows: list[list[str]], *, is_words: bool = False) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, name in enumerate(header):
-        table.add_column(_escaped(name), justify="right" if position else "left")
+        table.add_column(_escaped(name), justify="right" if position and not is_words else "left")
     for row in rows:
         table.add_row(*map(_escaped, row))
     # Rich truncates cells to fit the terminal, so claim a width at which no number is cut short.

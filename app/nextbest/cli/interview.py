@@ -23,7 +23,7 @@ def run_interview(model: nextbest.Model, fields: dict[str, Any], budget: float |
     show(_HELP)
     _show_floors(model.describe(), step.policy)
     while step.question:
-        _show_question(step, interview.has_findings)
+        _show_question(step, interview)
         step = interview.ask(step)
     _show_result(step, interview)
 
@@ -40,6 +40,7 @@ class _Interview:
     def __init__(self, model: nextbest.Model, fields: dict[str, Any], budget: float | None) -> None:
         self._model, self._fields, self._budget = model, fields, budget
         self._features = {feature.name: feature for feature in model.describe().features}
+        self.labels = model.interviewer.labels
         self._orders: list[_Order] = []
 
     @property
@@ -103,14 +104,15 @@ def _show_floors(info: nextbest.ModelInfo, policy: str) -> None:
                 recall = floor.with_floor.recall[each]
                 specificity = floor.with_floor.specificity[each]
                 show(
-                    f"A missed {each} counts {factor:g} times. On held-out rows, that found "
-                    f"{recall:.0%} of cases, with a specificity of {specificity:.0%}."
+                    f"A missed {info.labels[each]} counts {factor:g} times. On held-out rows, that "
+                    f"found {recall:.0%} of cases, with a specificity of {specificity:.0%}."
                 )
 
 
-def _show_question(step: Step, has_findings: bool) -> None:
+def _show_question(step: Step, interview: _Interview) -> None:
     assert step.question
-    known = _likeliest(step.posterior) if has_findings or step.pretest else "nothing is known"
+    is_known, labels = interview.has_findings or step.pretest, interview.labels
+    known = _likeliest(step.posterior, labels) if is_known else "nothing is known"
     show(f"\nSo far: {known}" if step.posterior else "")
     _show_warnings(step)
     show(step.reason, style="dim")
@@ -125,7 +127,7 @@ def _show_question(step: Step, has_findings: bool) -> None:
     width = max(len(answer.label) for answer in question.answers)
     for answer in question.answers:
         if answer.probability is not None:
-            show(f"  {answer.label:<{width}}  would give {_likeliest(answer.posterior)}")
+            show(f"  {answer.label:<{width}}  would give {_likeliest(answer.posterior, labels)}")
         elif answer.value is not None:
             show(f"  {answer.label}")
 
@@ -142,8 +144,9 @@ def _show_result(step: Step, interview: _Interview) -> None:
     elif step.action == "refer":
         show("\nRefer this case.", style="bold")
     else:
-        show(f"\nDiagnosis: {step.diagnosis}", style="bold")
-    chances = f"{_likeliest(step.posterior)}. " if step.posterior and interview.has_findings else ""
+        show(f"\nDiagnosis: {interview.labels[str(step.diagnosis)]}", style="bold")
+    is_known = step.posterior and interview.has_findings
+    chances = f"{_likeliest(step.posterior, interview.labels)}. " if is_known else ""
     show(f"{chances}Spent {interview.spent:g}.")
     for heading, findings in (("For", step.evidence_for), ("Against", step.evidence_against)):
         for finding in findings:
@@ -170,8 +173,8 @@ def _show_warnings(step: Step) -> None:
         show(lead + warning.message, style=_STYLES.get(warning.severity or "", "yellow"))
 
 
-def _likeliest(posterior: dict[str, float] | None) -> str:
+def _likeliest(posterior: dict[str, float] | None, labels: dict[str, str]) -> str:
     if posterior is None:
         return "no chances, since the model does not apply"
     top = sorted(posterior, key=lambda name: -posterior[name])[:_CLASSES_SHOWN]
-    return ", ".join(f"{name} {posterior[name]:.1%}" for name in posterior if name in top)
+    return ", ".join(f"{labels[name]} {posterior[name]:.1%}" for name in posterior if name in top)

@@ -1,7 +1,7 @@
 """The explanation of a step: what the next test could show, and what the findings have shown."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -174,7 +174,7 @@ def reason_from_rules(
     return f"{needs} {_CANNOT_BE_HAD[why]} Refer the case."
 
 
-def reason(step: Step, currency: str | None, opens: list[str]) -> str:
+def reason(step: Step, currency: str | None, opens: list[str], labels: Mapping[str, str]) -> str:
     """Why the step asks or stops, in a few sentences for a clinician.
 
     If its question tells nothing by itself, `opens` has the labels of the tests that wait for it.
@@ -182,10 +182,10 @@ def reason(step: Step, currency: str | None, opens: list[str]) -> str:
     if step.diagnosis is None or step.posterior is None:
         return _reason_without_findings(step, currency)
     chance, likeliest = step.posterior[step.diagnosis], max(step.posterior.values())
-    standing = f'The chance of "{step.diagnosis}" is {percent(chance)}'
+    standing = f'The chance of "{labels[step.diagnosis]}" is {percent(chance)}'
     if step.question and step.pretest:  # The class that is being looked for comes first.
         sought, so_far = next(iter(step.posterior.items()))
-        standing = f'The chance of "{sought}" is {percent(so_far)}'
+        standing = f'The chance of "{labels[sought]}" is {percent(so_far)}'
     if step.question and opens:
         needed = f"It is needed before: {'; '.join(opens)}."
         return f"{standing} so far, so a test is due. {_next_is(step, currency)} {needed}"
@@ -196,12 +196,14 @@ def reason(step: Step, currency: str | None, opens: list[str]) -> str:
     others = {name: p for name, p in step.posterior.items() if name != step.diagnosis}
     rival = max(others, key=others.__getitem__)
     if step.action == "refer":
-        standing += f', and of "{rival}" {percent(others[rival])}. That leaves too much doubt '
+        standing += (
+            f', and of "{labels[rival]}" {percent(others[rival])}. That leaves too much doubt '
+        )
         standing += "to name a class. Refer the case."
     elif chance < likeliest:
         standing += ". It is not the likeliest class, but is named because missing it costs more."
     elif others[rival] >= _NOT_RULED_OUT:
-        standing += f', but "{rival}" is not ruled out, at {percent(others[rival])}.'
+        standing += f', but "{labels[rival]}" is not ruled out, at {percent(others[rival])}.'
     else:
         standing += "."
     why = "No further test is likely enough to change the decision to be worth its price"

@@ -8,6 +8,7 @@ particular to a person, their values and warnings, is added to the reply afterwa
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from nextbest.arrays import Floats, Part
 from nextbest.diagnose import explain
 from nextbest.diagnose.class_model import NEVER, LatentClassModel
 from nextbest.diagnose.costs import (
+    best_class,
     by_class,
     cost_matrix,
     factors_under_prior,
@@ -43,6 +45,7 @@ from nextbest.diagnose.policy import PART_NAMES, Decision, Policy
 from nextbest.diagnose.published import stated_class_model
 from nextbest.diagnose.restrictions import Restrictions
 from nextbest.errors import Fault, RequestError
+from nextbest.fitted.risk import RiskModel
 from nextbest.spec.features import Feature
 from nextbest.spec.model_toml import DiagnoseSpec, ErrorCost
 from nextbest.spec.rules import FindingsVerdict, RuleSet
@@ -68,6 +71,8 @@ class _StepKey(NamedTuple):
     prior: tuple[float, ...]
     """Empty, unless the request has one."""
     budget_left: float | None
+    whole: tuple[float, ...]
+    """The risk model's chances, if it gives the answer. Otherwise empty."""
 
     @property
     def approximate_bytes(self) -> int:
@@ -106,8 +111,15 @@ class Interviewer:
         classes: list[str],
         rules: RuleSet,
         heading: dict[str, str],
+        labels: dict[str, str],
+        risk_model: RiskModel | None,
     ) -> None:
-        """Training makes `parts` and `floors`. Every step repeats `heading`."""
+        """Training makes `parts` and `floors`. Every step repeats `heading`.
+
+        Once every finding is known, the chances are `risk_model`'s, so that /predict agrees.
+        """
+        self.labels = labels
+        self._risk_model = None if any(f.likelihood for f in schema) else risk_model
         self.schema, self.classes, self.settings = schema, classes, settings
         self.policies: dict[PolicyName, Policy] = {}
         for name, part_name in PART_NAMES.items():
@@ -167,12 +179,43 @@ class Interviewer:
             column = self.schema.columns[finding.feature]
             finding.value = self.schema[column].decode(observed[column])
         if step.question:
+            self._preview_the_last_answer(step.question, observed, key)
             self._blank_answers_out_of_scope(step.question, observed)
         step.warnings = warnings + beyond + unusual
         for alike in self.settings.one_of:
             if len(done := sorted(observed.keys() & map(self.schema.columns.get, alike))) > 1:
                 step.warnings.append(explain.about_overlap(self.schema, done))
         return step
+
+    def _whole_chances(
+        self, policy: PolicyName, observed: dict[int, float], prior: tuple[float, ...]
+    ) -> tuple[float, ...]:
+        """The paper's policy keeps to its own class model."""
+        if self._risk_model is None or policy == "ifco":
+            return ()
+        known = observed | self.schema.derive(observed, Faults(), "observed")[0]
+        if len(known) < len(self.schema):
+            return ()
+        row = np.array([known[column] for column in range(len(known))])
+        if self._risk_model.undefined_by(row) is not None:
+            return ()
+        chances = self._risk_model.probabilities(row[None])[0] + NEVER
+        if prior:
+            chances *= prior / self.policies[policy].class_model.class_prior
+        return tuple((chances / chances.sum()).tolist())
+
+    def _preview_the_last_answer(
+        self, question: Question, observed: dict[int, float], key: _StepKey
+    ) -> None:
+        """An answer that is one value must show the chances that its reply will have."""
+        column = self.schema.columns[question.feature]
+        costs = np.frombuffer(key.error_cost).reshape(len(self.classes), -1)
+        for answer, level in zip(question.answers, self.schema[column].levels, strict=False):
+            chances = self._whole_chances(key.policy, observed | {column: level}, key.prior)
+            if chances and answer.posterior:
+                answer.posterior = explain.by_name(self.classes, np.array(chances))
+                named = self.classes[best_class(np.array(chances), costs)]
+                answer.diagnosis = answer.diagnosis and named
 
     def _unusual(
         self, observed: dict[int, float], beyond: list[Notice]
@@ -276,6 +319,7 @@ class Interviewer:
             costs.tobytes(),
             shares,
             request.budget_left,
+            self._whole_chances(request.policy, observed, shares),
         )
 
     def _error_cost(self, own: ErrorCost | None, factors: Floats, faults: Faults) -> Floats:
@@ -313,6 +357,10 @@ class Interviewer:
         budget = np.inf if key.budget_left is None else key.budget_left + BUDGET_ROUNDING
         observed = class_model.bins.columns_of(key.answers)
         tests = policy.price_list.available_tests(observed, restrictions.closed, dict(key.prices))
+        if key.whole:
+            policy = replace(policy, class_model=replace(class_model, prior_shrinkage=0.0))
+            sizes = np.diff(class_model.first_component)
+            weights = np.repeat(np.divide(key.whole, sizes), sizes)
         decision = policy.decide(weights, tests, error_cost, budget, restrictions)
 
         ranked = self._best_tests(decision)
@@ -365,7 +413,7 @@ class Interviewer:
         if restrictions.required:
             step.reason = explain.reason_from_rules(step, currency, restrictions, schema)
         else:
-            step.reason = explain.reason(step, currency, opens)
+            step.reason = explain.reason(step, currency, opens, self.labels)
         return step
 
     def _is_test(self, order: RunnerUp) -> bool:

@@ -191,12 +191,12 @@ class _Writer:
         return warnings + [w for w in self._red_flags() if w not in warnings]
 
     def _red_flags(self) -> list[Notice]:
-        """Of two results that conflict, either may be the true one. A stale one is not."""
+        """What is in doubt may be true, as may either of two results. A stale one is not."""
         stale = {w.feature for w in self.found.warnings if w.code == "value_too_old"}
         flags = {
             warning.rule: warning
             for name, values in self.found.disputed.items()
-            for value in (() if name in stale or self._feature(name).levels else values)
+            for value in (() if name in stale else values)
             for warning in self._fired_by(self.found.instance | {name: value})
             if warning.severity == "critical"
         }
@@ -217,11 +217,12 @@ class _Writer:
         text = [plain(step.reason)]
         if not step.applies:
             return self.card("this model does not apply", text, step.warnings)
-        if chances := [f"{name} {percent(p)}" for name, p in (step.posterior or {}).items()]:
+        labels = self.extractor.info.labels
+        if chances := [f"{labels[c]} {percent(p)}" for c, p in (step.posterior or {}).items()]:
             text.append(f"From the record: {plain(', '.join(chances))}.")
         text += [plain(step.advice)] if step.advice else []
         if step.question is None:
-            conclusion = f"the findings point to {step.diagnosis}"
+            conclusion = f"the findings point to {labels.get(step.diagnosis or '')}"
             summary = "refer this case" if step.action == "refer" else conclusion
             return self.card(summary, text, step.warnings)
         label = step.panel.label if step.panel else step.question.label
@@ -281,7 +282,7 @@ class _Writer:
         # A client may show the summary alone, so a figure must not stand there without its warning.
         headline = f"{info.title}: {summary}"
         if urgent:
-            headline = f"{self._evidence(urgent[0])} {urgent[0].message}".strip()
+            headline = f"{self._evidence(urgent[0], is_brief=True)} {urgent[0].message}".strip()
         elif grave:
             headline = f"{info.title}: {short or summary}. {grave[0].message}"
         elif checks and (steps or not explained):
@@ -324,7 +325,7 @@ class _Writer:
         line = clipped(f"{self._evidence(warning)} {warning.message}", _LONGEST_LINE)
         return _LEADS[warning.severity or ""] + plain(line)
 
-    def _evidence(self, warning: Notice) -> str:
+    def _evidence(self, warning: Notice, is_brief: bool = False) -> str:
         """What in the record fired a rule, with its date, since it may be months old."""
         found, lines = self.found, []
         for name in warning.features or ():
@@ -332,8 +333,8 @@ class _Writer:
             if source and source.unit:
                 amount = wording.amount(feature, found.instance[name])
                 lines.append(f"{feature.label}: {amount} on {source.date[:10]}.")
-            elif source and found.instance[name] is True and not str(source.value).isdigit():
-                lines.append(f"Recorded: {source.value}.")
+            elif source and found.instance[name] is True and not is_brief:
+                lines += [] if str(source.value).isdigit() else [f"Recorded: {source.value}."]
         return " ".join(lines[:2])
 
     def _suggestion(self, label: str, is_recommended: bool) -> Suggestion:

@@ -52,7 +52,7 @@ def estimate(model: Model, found: Extraction) -> Estimate:
         return None
 
     spans = [plan.risk_range]
-    spans += [span_with(name, value) for name, values in found.disputed.items() for value in values]
+    spans += [span_with(name, v) for name in found.missing for v in found.disputed.get(name, ())]
     for feature in (f for f in model.schema if f.name in found.missing and f.fhir):
         spans += filter(None, (span_with(feature.name, v) for v in feature.choices.values))
     ends = [end for span in spans if span for end in (span.low, span.high)]

@@ -40,7 +40,8 @@ class Extractor:
         ]
         # A formula may read the other features, so those come first.
         self._readers = sorted(readers, key=lambda reader: reader.mapping.formula is not None)
-        self.mappings = [m for r in readers for m in (r.mapping, *r.mapping.inputs.values())]
+        nested = ((r.mapping, r.mapping.hints, *r.mapping.inputs.values()) for r in readers)
+        self.mappings = [mapping for each in nested for mapping in each if mapping]
         self._result_systems = {s for m in self.mappings for s in CodeSet(m.observation).systems}
 
     @property
@@ -66,7 +67,7 @@ class Extractor:
                 remarks = (error.notice,)
                 if feature.is_optional:
                     doubtful.append(feature.name)
-                elif error.values:
+                if error.values:
                     disputed[feature.name] = error.values
             warnings += [
                 Notice(code=r.code, feature=feature.name, message=f"{feature.label}: {r.message}.")
@@ -176,6 +177,8 @@ class _FeatureReader:
             raise UnusableError(code="values_conflict", detail=detail, values=(False, True))
         if fault and not (present and fault.notice.code == "value_too_old"):
             raise fault
+        if observed and observed.value is False:
+            self.presence.raise_doubts(history, since=_day(observed.source))
         # What is usually observed is not ruled out by a list of conditions that lacks it.
         found = observed or present
         return found or (self.presence.absent(history) if self.feature.is_optional else None)

@@ -41,6 +41,8 @@ _SAME_RESULT, _SAME_IN_TWO_UNITS = 0.004, 0.02
 _REPEATED = 0.1  # Results of one time that differ by no more are repeats, and their mean is taken.
 _WRITTEN_OUT = re.compile(r"\s*([<>]=?)?\s*(-?\d{1,12}(?:\.\d{1,20})?)\s*([^\d\s.,/-].{0,40}?)?\s*")
 
+_TWO_NUMBERS = re.compile(r"\d ?/ ?\d")
+
 
 class _Result(NamedTuple):
     when: Moment
@@ -62,6 +64,7 @@ class ObservationReader:
         outdated = [(s, code) for s, codes in (mapping.outdated or {}).items() for code in codes]
         for place, (system, code) in enumerate(outdated, 1):
             self._ranks |= dict.fromkeys(CodeSet({system: [code]}).exact, -place)
+        self._panels = sorted(CodeSet(mapping.panels).exact)
         self._answers = [(CodeSet(answer.codes), answer) for answer in mapping.answers]
         self._formulas = {unit: unit_formula(f) for unit, f in mapping.other_units.items()}
 
@@ -135,6 +138,10 @@ class ObservationReader:
         coded = {
             id(pair[1]): (*pair, rank) for code, rank in ranks for pair in by_code.get(code, ())
         }
+        # A pressure typed as "210/120" must not let an older one stand in for it.
+        for observation, part in (pair for code in self._panels for pair in by_code.get(code, ())):
+            if "component" not in part and _TWO_NUMBERS.search(text(part, "valueString") or ""):
+                coded[id(part)] = observation, part, 0
         for observation, part, rank in coded.values():
             state = status(observation)
             has_value = any(key.startswith("value") for key in part if part[key] is not None)

@@ -52,6 +52,9 @@ class Record:
         self.warnings: list[Notice] = []
         by_kind: dict[str | None, list[Json]] = defaultdict(list)
         for address, resource in resources_in(bundle, self.incomplete):
+            is_allergy = resource.get("resourceType") == "AllergyIntolerance"
+            if is_allergy and text(resource, "code.coding.code") == "no-allergy-info":
+                continue  # A patient summary says so if nobody asked, which is no list.
             by_kind[text(resource, "resourceType")].append({**resource, "fullUrl": address})
         for kind, found_of_kind in by_kind.items():
             by_kind[kind] = _latest_versions(found_of_kind)

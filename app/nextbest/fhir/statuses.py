@@ -36,6 +36,9 @@ _STARTS = (
     *("dosageInstruction.timing.repeat.boundsPeriod.start", "authoredOn"),
     *("effectiveDateTime", "effectivePeriod.start", "dateAsserted"),
 )
+_REACTION = re.compile(
+    r"allerg|intoler|adverse|side.effect|contraindic|myalg|myopath|\b(salg|sintol)\b", re.IGNORECASE
+)
 _ENDS = ("dosageInstruction.timing.repeat.boundsPeriod", "effectivePeriod")
 
 
@@ -109,11 +112,11 @@ class History:
         """Those that hold on the day or, with `ever`, have held. `key` is one of `KINDS`."""
         ever &= key == "condition"
         if (key, ever) not in self._found:
-            readers = {"medication": _medications, "procedure": _procedures}
+            readers = {"medication": _medications, "procedure": _procedures, "allergy": _allergies}
             found = (
                 readers[key](self.record)
                 if key in readers
-                else _conditions(self.record, KINDS[key], ever)
+                else _conditions(self.record, "Condition", ever)
             )
             self._found[key, ever] = [
                 e for e in found if _NONE_KNOWN.isdisjoint(c for _, c in e.codes)
@@ -135,10 +138,26 @@ def _conditions(record: Record, kind: str, ever: bool) -> Iterator[Entry]:
         is_over |= any(key.startswith("abatement") and v for key, v in condition.items())
         is_over &= not ever and not record.is_later(ended)
         # One that is called active although it has ended may be either.
-        if not is_over or clinical & {"active", "recurrence", "relapse"}:
+        # An allergy is inactive merely because the drug is no longer taken.
+        may_last = kind == "AllergyIntolerance" and "inactive" in clinical
+        if not is_over or may_last or clinical & {"active", "recurrence", "relapse"}:
             is_certain = "confirmed" in verified or not condition.get("verificationStatus")
             concepts = objects(condition, "code") + objects(condition, "reaction.substance")
             yield _entry(condition, concepts, onset, is_certain and not is_over)
+
+
+def _allergies(record: Record) -> Iterator[Entry]:
+    """A reaction is also noted in the list of problems, or as the reason for ending an order."""
+    yield from _conditions(record, "AllergyIntolerance", ever=False)
+    problems = _conditions(record, "Condition", ever=False)
+    yield from (entry for entry in problems if _REACTION.search(entry.words))
+    for order in record.resources["MedicationRequest"] + record.resources["MedicationStatement"]:
+        paths = ("text", "coding.display", "coding.code")
+        reasons = [str(r) for path in paths for r in each(order.get("statusReason"), path)]
+        if order.get("doNotPerform") is True or _REACTION.search(" ".join(reasons)):
+            start = moment(order, *_STARTS)
+            if status(order) != "entered-in-error" and not record.is_later(start):
+                yield _entry(order, _drug(record, order), start, is_certain=False)
 
 
 def _procedures(record: Record) -> Iterator[Entry]:
@@ -158,14 +177,15 @@ def _status(condition: Json, key: str) -> set[str]:
 
 
 def _medications(record: Record) -> Iterator[Entry]:
-    """One that is on hold, or is called completed before its end, may or may not be taken."""
+    """One that is on hold, about to start, or completed before its end, may or may not be taken."""
     denied = _not_taken(record)
     for order in record.resources["MedicationRequest"] + record.resources["MedicationStatement"]:
-        if not may_be_taken(order, record.as_of) or record.is_later(
-            start := moment(order, *_STARTS)
-        ):
+        start = moment(order, *_STARTS)
+        is_known = not record.is_later(moment(order, "authoredOn") or start)
+        if not (is_known and may_be_taken(order, record.as_of)):
             continue
-        entry = _entry(order, _drug(record, order), start, status(order) == "active")
+        is_begun = status(order) == "active" and not record.is_later(start)
+        entry = _entry(order, _drug(record, order), start, is_begun)
         since = start.day if start else date.min
         is_denied = any(code in denied and denied[code] >= since for code in entry.codes)
         yield entry._replace(is_certain=False) if is_denied else entry
@@ -177,6 +197,7 @@ def may_be_taken(order: Json, day: date) -> bool:
         return False
     ends = [moment(period, "end") for path in _ENDS for period in each(order, path)]
     if state == "completed":
+        ends.append(moment(order, "dispenseRequest.validityPeriod.end"))
         return any(end and end.day > day for end in ends)
     steps = objects(order, "dosageInstruction")
     if any(not objects(step, "timing.repeat.boundsPeriod") for step in steps):
@@ -214,9 +235,11 @@ class PresenceReader:
             key: CodeSet(getattr(mapping, key)) for key in KINDS if getattr(mapping, key)
         }
         self._resembles, self._unless = (
-            re.compile(words or "(?!)", re.IGNORECASE)
+            re.compile(words or "(?!)", re.IGNORECASE | re.MULTILINE)
             for words in (mapping.resembles, mapping.unless)
         )
+        self._ends = CodeSet(mapping.ended_by)
+        self._hints = mapping.hints and PresenceReader(mapping.hints, has_default, drugs)
 
     def present(self, history: History) -> Reading | None:
         certain = [entry for entry in self._matching(history) if entry.is_certain]
@@ -234,31 +257,53 @@ class PresenceReader:
         "No" needs a complete list, of which every entry is understood. A default needs only that
         nothing speaks against it, and is never reported as a finding.
         """
-        record, either = history.record, (False, True)
-        for entry in self._matching(history):
-            named = f"{reference_to(entry.resource)} ({entry.name})"
-            detail = f"{named} is unconfirmed, on hold or contradicted"
-            raise UnusableError(code="value_not_final", detail=detail, values=either)
-        for key in self._codes:
-            for entry in self._entries(history, key):
-                if self._resembles.search(entry.words) and not self._unless.search(entry.words):
-                    detail = f"{entry.name} may count, but its code is not on this model's list"
-                    raise UnusableError(code="value_unreadable", detail=detail, values=either)
+        # A passing state, such as a pregnancy, is too rare to be doubted for a list's gaps alone.
+        record, is_lasting = history.record, self._mapping.lasts_days is None
+        self.raise_doubts(history)
         # Hospitals code procedures in licensed systems, and a diagnosis mostly goes with one.
         decisive = [key for key in self._codes if key != "procedure"] or list(self._codes)
-        if self._has_default:
-            decisive = [key for key in decisive if key in ("medication", "allergy")]
         for key in decisive:
-            if self._has_default and KINDS[key] in record.incomplete:
+            if self._has_default and KINDS[key] in record.incomplete and is_lasting:
                 detail = f"not ruled out, since the {KINDS[key]} list is incomplete"
                 raise UnusableError(code="value_unreadable", detail=detail)
             for entry in self.unread(history, key):
-                if not (self._has_default and entry.words):
+                if not (self._has_default and (entry.words or key in ("condition", "procedure"))):
                     detail = f"{entry.name} has no code that this model can read, so it may be one"
                     raise UnusableError(code="value_unreadable", detail=detail)
         if self._has_default or not decisive or not {KINDS[k] for k in decisive} <= record.complete:
             return None
         return Reading(False, self._absence(history, decisive[0]))
+
+    def raise_doubts(self, history: History, since: date = date.min) -> None:
+        """Raises UnusableError if an entry from that day on suggests the feature."""
+        for entry in self._suspects(history):
+            if not entry.since or entry.since.latest.date() >= since:
+                is_listed = any(codes.matches(entry.codes) for codes in self._codes.values())
+                named = f"{reference_to(entry.resource)} ({entry.name})"
+                raise UnusableError(
+                    code="value_not_final" if is_listed else "value_unreadable",
+                    detail=f"{named} is unconfirmed, on hold, old or contradicted"
+                    if is_listed
+                    else f"{entry.name} may count, but its code is not on this model's list",
+                    values=(False, True),
+                )
+
+    def _suspects(self, history: History) -> Iterator[Entry]:
+        yield from self._matching(history)
+        for key in self._codes:
+            for entry in self._entries(history, key):
+                if self._resembles.search(entry.words) and not self._unless.search(entry.words):
+                    yield entry
+        if self._hints:
+            yield from self._not_ended(history, list(self._hints._suspects(history)))
+
+    def _not_ended(self, history: History, entries: list[Entry]) -> list[Entry]:
+        if not self._mapping.ended_by:
+            return entries
+        past = history.entries("condition", ever=True)
+        ends = (e.since.day for e in past if e.since and self._ends.matches(e.codes))
+        end = max(ends, default=date.min)
+        return [e for e in entries if not e.since or e.since.latest.date() > end]
 
     def unread(self, history: History, key: str) -> list[Entry]:
         """The entries that are not known to be something else, though they match no code."""
@@ -275,8 +320,8 @@ class PresenceReader:
         ]
 
     def _entries(self, history: History, key: str) -> list[Entry]:
-        entries, lasts = history.entries(key, self._mapping.ever), self._mapping.lasts_days
-        if lasts is None:
+        entries = self._not_ended(history, history.entries(key, self._mapping.ever))
+        if (lasts := self._mapping.lasts_days) is None:
             return entries
         today = history.record.as_of
         return [e for e in entries if not e.since or (today - e.since.latest.date()).days <= lasts]

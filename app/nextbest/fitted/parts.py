@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+
 from nextbest.arrays import Floats, Part
 from nextbest.fitted.additive import AdditiveKernelRegression, stated_slopes
 from nextbest.fitted.derived import with_derived
-from nextbest.fitted.draws import Imputer
+from nextbest.fitted.draws import QUANTILES, Imputer
 from nextbest.fitted.effects import EffectModel, IndirectMode, NoEffects, PersonEffects
 from nextbest.fitted.estimator import BatchedEstimator
 from nextbest.fitted.evidence import DataEvidence
@@ -128,7 +130,7 @@ class Fitted:
     @cached_property
     def heading(self) -> dict[str, str]:
         """The fields that every prediction and plan repeats."""
-        outcome = self.spec.title or self.spec.target.outcome
+        outcome = self.spec.target.outcome(self.spec.title)
         names = {"model": self.spec.name, "model_version": self.version}
         return names | {"outcome": outcome, "interpretation": self.settings.interpretation}
 
@@ -138,6 +140,15 @@ class Fitted:
         if isinstance(self.risk_model, FormulaRisk):
             return self.schema.derivation.sources(self.risk_model.formula.columns)
         return set(range(len(self.schema)))
+
+    @cached_property
+    def typical_person(self) -> Floats:
+        """Each training median or mode or, without a table, the middle of what the spec states."""
+        if self.has_table:
+            return self.schema.typical_row()
+        stated = [f.encode(f.example if f.default is None else f.default) for f in self.schema]
+        middles = self.imputer.quantiles[:, QUANTILES // 2]
+        return np.where(np.isnan(middles), stated, middles)
 
     @property
     def has_table(self) -> bool:

@@ -36,6 +36,12 @@ _IF_LIFETIME = "Null if the spec has no [lifetime], or the model does not apply.
 _APPLIES = "If false, the model has no figure for this person, and `warnings` say why."
 
 
+class Driver(BaseModel):
+    feature: str
+    label: str
+    contribution: float = Field(description="Its part of `risk - base_risk`.")
+
+
 class Prediction(Reply):
     outcome: str
     interpretation: str
@@ -43,6 +49,8 @@ class Prediction(Reply):
     risk: float | None
     risk_range: RiskRange | None = Field(None, description=_IF_IMPUTED)
     probabilities: dict[str, float] | None
+    base_risk: float | None = Field(None, description="With `explain`: a typical person's risk.")
+    drivers: list[Driver] | None = Field(None, description="With `explain`, the largest first.")
     imputed: dict[str, _Value]
     warnings: list[Notice]
 

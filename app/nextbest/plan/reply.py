@@ -13,6 +13,7 @@ from nextbest.fitted.parts import Fitted
 from nextbest.person import Person, read_person, risk_range
 from nextbest.plan import omissions, projection
 from nextbest.plan.choices import Choices
+from nextbest.plan.drivers import drivers_of
 from nextbest.plan.feasible import ROUNDING
 from nextbest.plan.objective import Assessment
 from nextbest.plan.problem import NEGLIGIBLE, Problem, Solution
@@ -46,13 +47,17 @@ def prediction(fitted: Fitted, request: PredictRequest, faults: Faults) -> Predi
     person = read_person(fitted, request.instance, request.impute, faults)
     faults.raise_any()
     assert person
-    chances = person.probabilities
+    chances, base_risk, drivers = person.probabilities, None, None
+    if request.explain and person.risk is not None:
+        base_risk, drivers = drivers_of(fitted, person.instance.row, person.risk)
     return Prediction(
         **fitted.heading,
         applies=person.risk is not None,
         risk=person.risk,
         risk_range=range_of(fitted, person, person.risk) if request.impute else None,
         probabilities=dict(zip(fitted.classes, chances, strict=True)) if chances else None,
+        base_risk=base_risk,
+        drivers=drivers,
         imputed=_imputed(fitted, person),
         warnings=person.warnings,
     )

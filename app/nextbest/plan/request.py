@@ -39,9 +39,13 @@ def _without_default(schema: dict[str, Any]) -> None:
     schema.pop("default", None)
 
 
-class PredictRequest(Request):
+class _OnePerson(Request):
     instance: Values = Field(description="A value for each feature, in the model's own units.")
     impute: Impute = False
+
+
+class PredictRequest(_OnePerson):
+    explain: bool = Field(False, description="Adds each feature's part in the risk.")
 
 
 class FeatureOverride(Strict):
@@ -97,11 +101,11 @@ class BudgetedSettings(PlanSettings):
     budget: Amount | None = Field(None, description="The effort to spend. Default: the model's.")
 
 
-class RecommendRequest(BudgetedSettings, PredictRequest):
+class RecommendRequest(BudgetedSettings, _OnePerson):
     """One person, and the settings of their plan."""
 
 
-class FrontierRequest(PlanSettings, PredictRequest):
+class FrontierRequest(PlanSettings, _OnePerson):
     budgets: list[Amount] = Field(min_length=1, max_length=MOST_PLANS)
 
 

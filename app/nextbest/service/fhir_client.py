@@ -24,7 +24,7 @@ from nextbest.service.json_body import MAX_BODY_BYTES, RECORD_DEPTH, parse_field
 
 MAX_REQUESTS = 100
 _WORTH_RETRYING, _RETRIES, _FIRST_WAIT_SECONDS = (429, 500, 502, 503, 504), 3, 0.1
-_AT_ONCE = 6
+_AT_ONCE, _MOST_DRUGS = 6, 60
 _SELDOM_SERVED = ("medicationStatements", "allergies", "procedures")
 """A client need not send these, and a server need not have them."""
 _NOT_SERVED = (400, 404, 405, 501)
@@ -125,6 +125,8 @@ class Fetcher:
         self._is_listed, self._deadline = self._base in servers, time.monotonic() + seconds
         self._download: Download | None = None
         self._slots = asyncio.Semaphore(_AT_ONCE)
+        # Reads of drugs must leave time and requests for the pages that may hold a red flag.
+        self._slots_for_drugs = asyncio.Semaphore(_AT_ONCE - 2)
 
     async def completed(
         self,
@@ -148,7 +150,7 @@ class Fetcher:
                     found.refusals[key] = str(error)
                 entries.append({"resource": _CUT_SHORT})
             if self._is_listed:
-                lacking = _medications_lacking(entries, self._base, day)
+                lacking = _medications_lacking(entries, self._base, day)[:_MOST_DRUGS]
                 entries += filter(None, await asyncio.gather(*map(self._medication, lacking)))
             link = {"relation": "self", "url": query.partition("?")[0]}
             bundle = {"resourceType": "Bundle", "type": "collection", "link": [link]}
@@ -213,7 +215,8 @@ class Fetcher:
     async def _medication(self, reference: str) -> Json | None:
         """Without it, the order is of a drug that cannot be read."""
         with suppress(FetchError):
-            found = await self._get(reference)
+            async with self._slots_for_drugs:
+                found = await self._get(reference)
             return {"resource": found} if found.get("resourceType") == "Medication" else None
         return None
 

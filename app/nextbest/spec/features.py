@@ -110,6 +110,9 @@ class FeatureSpec(Strict):
     max: Bound | None = None
     values: list[Scalar] | None = Field(None, min_length=1)
     missing: list[Scalar] | None = None
+    recode: dict[str, Scalar] | None = None
+    direction: Literal["+", "-"] | None = None
+    is_predictor: bool | None = None
     cost_up: Amount | None = None
     cost_down: Amount | None = None
     cost_switch: Amount | None = None
@@ -201,6 +204,15 @@ class FeatureSpec(Strict):
     def _missing_codes(self) -> set[float | str | None]:
         return set(map(identity, self.missing or []))
 
+    def recoded(self, value: object, *, in_a_request: bool = False) -> object:
+        """A request may hold a value that a reply gave, so a result is not recoded there again."""
+        if not self.recode:
+            return value
+        key = identity(value)
+        if in_a_request and key in map(identity, self.recode.values()):
+            return value
+        return next((new for old, new in self.recode.items() if identity(old) == key), value)
+
     def encode(self, value: object) -> float:
         """The array form of a user's value.
 
@@ -247,7 +259,7 @@ class FeatureSpec(Strict):
             "category": ["cost_up", "cost_down", "advise_min", "advise_max", "hazard_ratio"],
         }[self.type]
         if self.type == "category":
-            unsuited += ["hazard_ratios"]
+            unsuited += ["hazard_ratios", "direction"]
         if not self.is_numeric:
             unsuited += ["cuts"]
         if self.is_coded:
@@ -328,6 +340,13 @@ class FeatureSpec(Strict):
                 raise ValueError(f"{quoted(value)} is in both values and missing; keep one")
         if not self.is_numeric and not self.levels:
             return self  # The table will supply the values; the rest is checked then.
+        for old, new in (self.recode or {}).items():
+            if self.is_missing_code(old):
+                raise ValueError(f"{quoted(old)} is in both recode and missing; keep one")
+            try:
+                self.encode(new)
+            except ValueError as error:
+                raise ValueError(f"recode.{old} {error}") from None
         read = {}
         for key in ("advise_min", "advise_max", "example", "default"):
             if (value := getattr(self, key)) is not None:

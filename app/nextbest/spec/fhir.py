@@ -110,6 +110,8 @@ class FhirMapping(Strict):
     partial: list[str] = Field(default_factory=list)
     resembles: _Pattern | None = None
     unless: _Pattern | None = None
+    ended_by: Codes | None = None
+    hints: "FhirMapping | None" = None
     formula: str | None = None
     inputs: dict[str, "FhirMapping"] = Field(default_factory=dict)
 
@@ -139,6 +141,8 @@ class FhirMapping(Strict):
             not (each.observation and each.unit) or each.formula for each in self.inputs.values()
         ):
             raise ValueError("each of inputs must be an observation with a unit, and no formula")
+        if self.hints and (self.hints.observation or self.hints.patient or self.hints.formula):
+            raise ValueError(f"hints can only be {listed(KINDS)}")
         if any("*" in code for code in self.searched_codes):
             raise ValueError("observations are searched for by their codes, so * cannot be used")
         return self

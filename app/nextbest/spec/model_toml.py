@@ -1,5 +1,6 @@
 """model.toml: its keys, and reading it."""
 
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -31,11 +32,16 @@ class TargetSpec(Strict):
     horizon: Annotated[Amount, Field(gt=0)] | None = None
     competing: list[Scalar] | None = None
     weight: str | None = None
+    person: str | None = None
+    missing: list[Scalar] | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
         """The columns that describe the outcome, and so are no features."""
-        return [name for name in (self.column, self.time, self.weight) if name is not None]
+        return [
+            name for name in (self.column, self.time, self.weight, self.person) if name is not None
+        ]
 
     @property
     def condition(self) -> str | None:
@@ -44,12 +50,24 @@ class TargetSpec(Strict):
         parts = [f"{words} {tidy(limit)}" for words, limit in limits.items() if limit is not None]
         return f"{self.column} {' and '.join(parts)}" if parts else None
 
-    @property
-    def outcome(self) -> str:
-        """The outcome to avoid, in words."""
+    def label(self, value: object) -> str:
+        """What people read for a class."""
+        found = (text for key, text in self.labels.items() if identity(key) == identity(value))
+        return next(found, str(value))
+
+    def outcome(self, title: str | None) -> str:
+        """The outcome to avoid, in words. A risk means nothing without its horizon."""
         by_when = f" by {self.time} {tidy(self.horizon)}" if self.horizon else ""
+        if title:
+            unit = re.search(r"(day|week|month|year)s?", self.time or "", re.IGNORECASE)
+            span = f"{tidy(self.horizon or 0)} {unit[1].lower()}" if unit else None
+            if span and span in title.lower().replace("-", " "):
+                return title
+            return title + (f", within {span}{'s' * (self.horizon != 1)}" if span else by_when)
         if self.competing:
-            by_when += f", before {self.column} = {' or '.join(map(str, self.competing))}"
+            by_when += f", before {self.column} = {' or '.join(map(self.label, self.competing))}"
+        if self.label(self.avoid) != str(self.avoid):
+            return self.label(self.avoid) + by_when
         if self.condition is None:
             return f"{self.column} = {self.avoid}{by_when}"
         return "not " * (identity(self.avoid) != 1) + self.condition + by_when
@@ -67,7 +85,7 @@ class TargetSpec(Strict):
         if self.time is not None and self.avoid is None:
             raise ValueError("time needs avoid, the class that is the event")
         if len(set(self.columns)) < len(self.columns):
-            raise ValueError("column, time and weight must name different columns")
+            raise ValueError("column, time, weight and person must name different columns")
         return self
 
     @model_validator(mode="after")
@@ -85,6 +103,7 @@ class TableSpec(Strict):
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
     missing: list[Scalar] | None = None
+    skip_rows: list[Count] | None = None
 
 
 class RecommendSpec(Strict):
@@ -306,6 +325,11 @@ class Spec(Strict):
     actions: dict[str, Action] = Field(default_factory=dict)
     lifetime: LifetimeSpec | None = None
     outcomes: dict[str, Outcome] = Field(default_factory=dict)
+
+    @property
+    def heading(self) -> str:
+        """Its title or else its name, with any horizon."""
+        return self.target.outcome(self.title) if self.title else self.name
 
     @property
     def has_pretest(self) -> bool:

@@ -146,8 +146,9 @@ class Schema:
             if type(value) in types and low <= value <= high:
                 known[column] = float(value)
             elif not _is_missing(value := _plain(value), feature := self.features[column]):
+                recoded = feature.recoded(value, in_a_request=True)
                 try:
-                    known[column] = self._if_plausible(column, feature.encode(value))
+                    known[column] = self._if_plausible(column, feature.encode(recoded))
                 except ValueError as error:
                     faults.add(field, name, detail=str(error))
         return known
@@ -309,6 +310,8 @@ class Schema:
 
 def _ordinary_values(feature: Feature) -> tuple[tuple[type, ...], float, float]:
     """The types and the range within which a value is its own array form, and needs no check."""
+    if feature.recode:
+        return (), 0, 0
     if feature.type == "boolean" and not feature.missing:
         return (bool,), 0, 1
     if not feature.is_numeric or feature.missing:

@@ -20,6 +20,8 @@ MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 MISSING_IF_UNLISTED = MISSING | {"-", "."}
 """The extra spellings could be categories, so they mean missing only if the feature lacks them."""
 
+LISTS = "lists"
+_OPTIONS = set(map(str, range(1, 21)))
 _OTHER_MARK = {".": ",", ",": "."}
 _THOUSANDS_MARKS = " '\u00a0\u202f\u2019"
 _MINUS = "\u2212"
@@ -88,9 +90,15 @@ def count_marks(cells: Iterable[Cell], feature: FeatureSpec) -> Counter[str]:
     """How many of a column's cells prove each decimal mark, by being a number under it alone.
 
     A cell that proves its thousands mark too, as "1.234,5" does, also counts under both: ".,".
+    If every cell with a comma could list the options ticked in a survey, LISTS is set.
     """
     marks: Counter[str] = Counter()
-    for cell, count in Counter(cells).items():
+    counts = Counter(cells)
+    lists = [cell.split(",") for cell in counts if isinstance(cell, str) and "," in cell]
+    # Options are listed in order, and none twice. A real decimal soon breaks that, as 3,0 does.
+    if lists and all(set(p) <= _OPTIONS and p == sorted(set(p), key=int) for p in lists):
+        marks[LISTS] = 1
+    for cell, count in counts.items():
         if isinstance(cell, str) and ("." in cell or "," in cell):
             found = readings(cell)
             if len(found) == 1 and not is_missing_code(cell, feature):
@@ -112,6 +120,8 @@ class CellReader:
     """Whether the file comes from where 1.100 may mean 1100."""
     setting: str
     """The spec key or flag that declares the decimal mark, for error messages."""
+    commas_may_list: bool = False
+    """Whether "1,4" may be two answers, and so needs the user's word to be one number."""
 
     def number(self, cell: Cell, feature: FeatureSpec) -> float:
         """The cell in array form, or NaN if it is missing.
@@ -120,6 +130,10 @@ class CellReader:
         """
         if is_missing_code(cell, feature):
             return np.nan
+        if feature.recode:
+            written = _sole_reading(cell) or cell
+            if (recoded := feature.recoded(written)) is not written:
+                return feature.encode(recoded)
         if isinstance(cell, float):
             return feature.encode(cell)
         if feature.is_coded and feature.choices.find(cell) is not None:
@@ -151,6 +165,11 @@ class CellReader:
         if decimal == "." and _PLAIN.fullmatch(cell):  # The fast path for most cells.
             return cell
         found = readings(cell)
+        if self.commas_may_list and set(found) == {","}:
+            raise ValueError(
+                f"{quoted(cell)} may be a decimal or a list of answers; if it is a decimal, say so "
+                f'with {self.setting}: ",", and else give each answer its own column'
+            )
         if len(set(found.values())) == 2:
             return found[self._settle(cell, decimal)]
         if found and decimal and decimal not in found:

@@ -23,6 +23,7 @@ from nextbest.spec.model_toml import TableSpec
 from nextbest.spec.values import tidy
 from nextbest.tables.cells import Cell
 from nextbest.tables.header import ROWS_SEARCHED, Header, find_header, name_key, width
+from nextbest.tables.missing_codes import means_unknown
 
 _SEPARATORS = ",;\t|"
 _CELLS_AT_ONCE = 50_000
@@ -30,7 +31,7 @@ _CELLS_AT_ONCE = 50_000
 _MOST_EMPTY_CELLS, _MOST_EMPTY_PER_FILLED = 5_000_000, 100
 _MOST_UNZIPPED_BYTES, _MOST_UNZIPPED_PER_BYTE = 10_000_000, 100
 _XPORT_ZERO = 16.0**-65  # What pandas makes of a zero in a SAS transport file.
-_READ_BY_PANDAS: dict[str, tuple[str, Callable[[Path], pd.DataFrame]]] = {
+_READ_BY_PANDAS: dict[str, tuple[str, Callable[..., pd.DataFrame]]] = {
     ".dta": ("Stata", pd.read_stata),
     ".sas7bdat": ("SAS", partial(pd.read_sas, encoding=None)),
     ".xpt": ("SAS", partial(pd.read_sas, encoding=None)),
@@ -79,7 +80,10 @@ def open_sheet(
     if suffix in _READ_BY_PANDAS:
         kind, read = _READ_BY_PANDAS[suffix]
         with _read_errors_reported(source, kind):
-            return _frame(read(source), wanted, encoding)
+            frame = read(source)
+            if kind != "SAS":
+                frame = _with_numbers_kept(frame, read(source, convert_categoricals=False))
+            return _frame(frame, wanted, encoding)
     if _NOT_READ.fullmatch(suffix):
         raise TableError(
             f"{source}: {suffix} files are not read; save the table as CSV, xlsx or Parquet"
@@ -183,6 +187,18 @@ class _DelimitedText:
                 f"{path} cannot be split into rows ({error}); look for a stray quotation mark, or "
                 "two rows on one line"
             ) from None
+
+
+def _with_numbers_kept(labelled: pd.DataFrame, coded: pd.DataFrame) -> pd.DataFrame:
+    """Labels replace the codes of a column only if each has one. Otherwise they annotate numbers.
+
+    A label such as "Refused" is kept even then, since its number is no amount.
+    """
+    for name, column in labelled.select_dtypes("category").items():
+        if not all(isinstance(label, str) for label in column.dropna().unique()):
+            is_unknown = column.map(means_unknown).eq(True)
+            labelled[name] = coded[name].astype(object).mask(is_unknown, column.astype(object))
+    return labelled.infer_objects()
 
 
 def _trusted(header: Header, path: Path) -> int:

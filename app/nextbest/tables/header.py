@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from statistics import median
 from typing import NamedTuple
 
@@ -30,8 +31,11 @@ def find_header(rows: Rows, wanted: Sequence[str]) -> Header:
     """
     keys = set(map(name_key, wanted))
     names = [len(keys.intersection(map(name_key, row))) for row in rows]
+    comments = len(list(takewhile(lambda row: not row or str(row[0])[:1] == "#", rows[:-1])))
+    if comments and names[comments] > max(names[:comments]):
+        best, doubt = comments, None
     # A row that holds every one of several wanted names needs no other evidence.
-    if len(keys) > 1 and len(keys) in names:
+    elif len(keys) > 1 and len(keys) in names:
         best, doubt = names.index(len(keys)), None
     else:
         best, doubt = _likeliest_header(rows, names, keys)

@@ -11,6 +11,15 @@ from nextbest.spec.values import tidy
 
 _CUSTOMARY = re.compile(r"-1|-?(7+|8+|9+|666+|9+[5-8]|99+\.9+)")
 _FEWEST_ROWS = 10
+_UNKNOWN = re.compile(
+    r"refus|declined|(don.?t|do not) know|unknown|not (sure|known|ascertained|stated|asked)"
+    r"|not answered|no answer|(not |in)applicable|missing|prefer not|\bdk\b",
+    re.IGNORECASE,
+)
+_SIGNED = re.compile(
+    r"change|diff(erence)?|delta|gain|loss|score|z|sds?|excess|temp\w*|balance|net"
+)
+_COUNTED = re.compile(r"hours|hrs|minutes|days|count|num(ber)?|times|cig(arette)?s?|drinks|age")
 _VITAL = re.compile(
     r"glucose|bmi|[sd]?bp|trestbps|pressure|systolic|diastolic|pulse|height|waist"
     r"|chol(esterol)?|[hl]dl|skin(fold)?|triceps|creatinine|ha?emoglobin|hba"
@@ -27,6 +36,10 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
+def means_unknown(text: object) -> bool:
+    return isinstance(text, str) and _UNKNOWN.search(text) is not None
+
+
 def is_never_zero(name: str, low: float, high: float) -> bool:
     """Whether a column with this range is surely a measurement, such as a pulse, and no count."""
     words = words_of(name)
@@ -40,10 +53,11 @@ def likely_codes(name: str, numbers: Floats) -> list[int | float]:
     """The suspect values, in order. `numbers`, of shape (values,), has no empty cells."""
     values, counts = np.unique(numbers, return_counts=True)
     is_customary = np.array([bool(_CUSTOMARY.fullmatch(str(tidy(v)))) for v in values.tolist()])
+    is_customary |= np.isin(values, negative := _negative_codes(name, numbers))
     if len(values) < 3 or (~is_customary).sum() < 2:
         return []
     rest = _with_neighbours(values[~is_customary], values)
-    codes = []
+    codes = negative
     # Codes come in families, such as 77, 88 and 99. If one stands out, so do those beside it.
     for side in (values < rest[0], values > rest[-1]):
         if any(_stands_out(v, n, rest) for v, n in zip(values[side], counts[side], strict=True)):
@@ -61,10 +75,13 @@ def evident_codes(name: str, numbers: Floats) -> list[int | float]:
     codes = likely_codes(name, numbers)
     rest = numbers[~np.isin(numbers, codes)]
     evident = [code for code in codes if _is_evident(code, np.sum(numbers == code), name, rest)]
+    evident += [code for code in _negative_codes(name, numbers) if code in codes]
     # One evident code vouches for its family, which lies beyond the same end of the real values.
     sides = {np.sign(code - rest[0]) for code in evident if code}
     family = [c for c in codes if c and not rest.min() < c < rest.max()]
-    return sorted({*evident, *(code for code in family if np.sign(code - rest[0]) in sides)})
+    return sorted(
+        {*map(tidy, evident), *(code for code in family if np.sign(code - rest[0]) in sides)}
+    )
 
 
 def describe_codes(codes: Sequence[float], numbers: Floats) -> str:
@@ -75,6 +92,28 @@ def describe_codes(codes: Sequence[float], numbers: Floats) -> str:
     )
 
 
+def _negative_codes(name: str, numbers: Floats) -> list[float]:
+    """A few small negative whole numbers below an amount. Surveys give one to each kind of gap.
+
+    A quantity with a sign shows it in its name, reaches about as far below zero as above it, or
+    thins out steadily.
+    """
+    values, counts = np.unique(numbers[numbers < 0], return_counts=True)
+    rest, words = numbers[numbers >= 0], words_of(name)
+    if not 0 < len(values) <= 5 or np.any(values % 1) or len(rest) < _FEWEST_ROWS:
+        return []
+    if any(map(_SIGNED.fullmatch, words)) or values[0] < -9 or len(np.unique(rest)) < 3:
+        return []
+    has_holes = len(values) < -values[0] or rest.min() > 0 or np.mean(rest % 1 > 0) > 0.2
+    is_a_tail = np.all(np.diff([*counts, np.sum(rest == 0)]) >= 0)
+    is_lopsided = rest.max() > 2 - 2 * values[0]
+    is_counted = any(map(_COUNTED.fullmatch, words))
+    is_apart = (has_holes and counts.sum() > 2) or (
+        is_lopsided and not is_a_tail and counts.sum() > 1
+    )
+    return values.tolist() if is_counted or is_apart else []
+
+
 def _is_evident(code: float, count: int, name: str, rest: Floats) -> bool:
     if len(rest) < _FEWEST_ROWS:
         return False
@@ -82,6 +121,8 @@ def _is_evident(code: float, count: int, name: str, rest: Floats) -> bool:
     if code == 0:
         return any(map(_VITAL.fullmatch, words_of(name))) and bool(low > np.median(rest) / 5)
     gap, width = max(low - code, code - high), high - low
+    if code == 9 and low >= 0 and high <= 5:  # As in a questionnaire; see `_stands_out`.
+        return bool(3 * count < len(rest))
     if code < 0 <= low:
         # Real values too may end at -1, as the years since leaving school do.
         return bool(gap > width / 2 or code <= -99 or (code != -1 and count > 2))

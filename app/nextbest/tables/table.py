@@ -9,7 +9,7 @@ import pandas as pd
 
 from nextbest.errors import TableError, quoted
 from nextbest.spec.model_toml import TableSpec
-from nextbest.tables.cells import Cell, CellReader
+from nextbest.tables.cells import LISTS, Cell, CellReader
 from nextbest.tables.files import open_sheet
 from nextbest.tables.header import column_names
 
@@ -83,7 +83,11 @@ class Table:
         """
         has_commas = self.separator == ";" or any(m[","] > m["."] for m in marks.values())
         declared, setting = self.settings.decimal, f"{self.prefix}decimal"
-        return {name: CellReader(m, declared, has_commas, setting) for name, m in marks.items()}
+        is_open = self.separator == "," and declared != ","
+        return {
+            name: CellReader(m, declared, has_commas, setting, is_open and bool(m[LISTS]))
+            for name, m in marks.items()
+        }
 
     def _swallows_rows(self, cell: Cell) -> bool:
         """Whether the cell holds whole rows of the file.

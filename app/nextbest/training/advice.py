@@ -17,9 +17,11 @@ from nextbest.fitted.risk import RiskModel
 from nextbest.fitted.smooth import SmoothModel
 from nextbest.model import check_opens_elsewhere
 from nextbest.spec.actions import ActionSet
+from nextbest.spec.features import SIGNS
 from nextbest.spec.model_toml import Spec
 from nextbest.store.manifest import Quality, RiskQuality
-from nextbest.training.data.dataset import Dataset, avoided_class
+from nextbest.training.data.dataset import Dataset
+from nextbest.training.data.target import avoided_class
 from nextbest.training.effects import check_moves_with, fit_and_score_effects
 from nextbest.training.estimators.adopt import adopt
 from nextbest.training.estimators.plausibility import miscalibration
@@ -29,6 +31,7 @@ from nextbest.training.smooth import fit_smooth
 from nextbest.training.support import find_support, share_that_holds
 
 _FEWEST_CASES_SCORED = 5
+_PEOPLE_IN_A_CURVE, _VALUES_IN_A_CURVE = 200, 25
 
 
 class RecommendTrainer:
@@ -56,6 +59,7 @@ class RecommendTrainer:
             risk_model = self._adopted(estimator, held_out)
             if will_be_saved:
                 check_opens_elsewhere(risk_model.to_part())
+        _check_directions(risk_model, data)
         effect_model = self._effect_model()
         outliers, imputer = fit_outliers(data), fit_imputer(data, self._avoid)
         parts = {
@@ -95,7 +99,9 @@ class RecommendTrainer:
     def _effect_model(self) -> EffectModel:
         if count := len(self._data.schema.with_role("indirect")):
             self._progress(f"Fitting the kernel regression for {count} indirect features")
-        model, self._quality.indirect = fit_and_score_effects(self._data, self._settings)
+        model, self._quality.indirect = fit_and_score_effects(
+            self._data.one_row_each(), self._settings
+        )
         return model
 
     def _evidence(
@@ -121,6 +127,37 @@ class RecommendTrainer:
         return replace(evidence, share_that_holds=share_that_holds(fitted, evidence, unseen))
 
 
+def risk_curve(model: RiskModel, data: Dataset, column: int) -> tuple[Floats, Floats]:
+    """Some values of a feature, and at each the risk of some of the people: (values, people)."""
+    rows, feature = data.sample(_PEOPLE_IN_A_CURVE).imputed_rows(), data.schema[column]
+    seen = data.rows[:, column][~np.isnan(data.rows[:, column])]
+    spread = np.quantile(
+        np.unique(seen) if len(seen) else rows[:, column],
+        np.linspace(0, 1, _VALUES_IN_A_CURVE),
+        method="nearest",
+    )
+    values = np.unique(feature.levels or spread)
+    varied = np.tile(rows, (len(values), 1))
+    varied[:, column] = np.repeat(values, len(rows))
+    if feature.role != "derived":
+        derived = data.schema.derivation.fill(varied.copy())
+        varied = np.where(np.isnan(derived), varied, derived)
+    return values, model.risk(varied).reshape(len(values), -1)
+
+
+def _check_directions(model: RiskModel, data: Dataset) -> None:
+    """Our own forest keeps to them. Another model, or a derived feature, may not."""
+    for column, feature in enumerate(data.schema):
+        if feature.direction:
+            risks = risk_curve(model, data, column)[1]
+            if np.any(SIGNS[feature.direction] * np.diff(risks, axis=0) < -1e-6):
+                raise SpecError(
+                    f"features.{feature.name}.direction: for some people the risk goes the other "
+                    "way. Give what is derived from it a direction too or, for your own estimator "
+                    "or formula, constrain that"
+                )
+
+
 def _together(data: Dataset, held_out: Dataset) -> Dataset:
     """The rows of both. The table's are left out where they repeat a held-out row."""
     if held_out is data:
@@ -129,7 +166,8 @@ def _together(data: Dataset, held_out: Dataset) -> Dataset:
     data = data.subset(np.array([row.tobytes() not in repeated for row in data.rows]))
     rows, labels = np.vstack([data.rows, held_out.rows]), np.append(data.labels, held_out.labels)
     weights = None if data.weights is None else np.append(data.row_weights, held_out.row_weights)
-    return replace(data, rows=rows, labels=labels, weights=weights, origin=None)
+    people = np.append(data.persons, len(data.rows) + held_out.persons)
+    return replace(data, rows=rows, labels=labels, weights=weights, origin=None, people=people)
 
 
 def formula_risk(formula: str, data: Dataset, avoid: int) -> RiskModel:

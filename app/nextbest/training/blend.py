@@ -7,7 +7,7 @@ The smooth model's curves become fine staircases, and a staircase is a tree. So 
 of trees, and every search and every proof works on it as on a forest.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ _MOST_STAIRS_IN_A_FACTOR = 16
 
 def blend(
     estimator: Any,
+    bags: Sequence[Ints],
     forest: TreeEnsemble,
     smooth: FittedSmooth,
     data: Dataset,
@@ -39,14 +40,18 @@ def blend(
     `data` and its encoded `inputs` are the smooth model's `fitted_rows`. Also returns the blend's
     risk for each of those rows as if it had been left out, or NaN if every tree saw it.
     """
-    schema, outcomes, weights = data.schema, data.labels == forest.avoid, data.row_weights
+    schema, outcomes, weights = (
+        data.schema,
+        data.labels == forest.avoid,
+        data.row_weights * data.shares,
+    )
     counts = np.concatenate([tree.tree_.weighted_n_node_samples for tree in estimator.estimators_])
     values = np.clip(_shrunk_shares(forest, counts), 1e-6, 1 - 1e-6)
     log_odds = logit(values[:, forest.avoid])
-    out_of_bag = _out_of_bag(estimator, forest.roots, log_odds, inputs, smooth.fitted_rows)
-    is_scored = ~np.isnan(out_of_bag)
+    unseen = out_of_bag(estimator, bags, forest.roots, log_odds, inputs, smooth.fitted_rows)
+    is_scored = ~np.isnan(unseen)
     offset, slope, weight = _weigh(
-        out_of_bag[is_scored], smooth.left_out[is_scored], outcomes[is_scored], weights[is_scored]
+        unseen[is_scored], smooth.left_out[is_scored], outcomes[is_scored], weights[is_scored]
     )
     values[:, forest.avoid] = weight * slope * log_odds / len(forest.roots)
 
@@ -64,7 +69,7 @@ def blend(
         "left_categories": forest.left_categories,
         "node_values": np.vstack([values, stair_values]),
     }
-    left_out = weight * (offset + slope * out_of_bag) + (1 - weight) * smooth.left_out
+    left_out = weight * (offset + slope * unseen) + (1 - weight) * smooth.left_out
     return BlendedForest.from_part(part, schema, values.shape[1], forest.avoid), expit(left_out)
 
 
@@ -85,13 +90,13 @@ def _shrunk_shares(forest: TreeEnsemble, counts: Floats) -> Floats:
     return shares
 
 
-def _out_of_bag(estimator: Any, roots: Ints, values: Floats, inputs: Floats, rows: Ints) -> Floats:
+def out_of_bag(
+    estimator: Any, bags: Sequence[Ints], roots: Ints, values: Floats, inputs: Floats, rows: Ints
+) -> Floats:
     """For each of the training `rows`, the mean value of its leaves in the trees that lack it."""
     totals, votes = np.zeros((2, len(rows)))
     rounded = np.ascontiguousarray(inputs, np.float32)
-    for root, tree, bag in zip(
-        roots, estimator.estimators_, estimator.estimators_samples_, strict=True
-    ):
+    for root, tree, bag in zip(roots, estimator.estimators_, bags, strict=True):
         is_unseen = ~np.isin(rows, bag, kind="table")
         totals += is_unseen * values[root + tree.tree_.apply(rounded)]
         votes += is_unseen

@@ -1,8 +1,7 @@
 """Training a random forest, alone or blended, for a spec that brings no estimator."""
 
 import math
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +16,7 @@ from nextbest.spec.features import SIGNS, Feature
 from nextbest.spec.model_toml import RecommendSpec
 from nextbest.spec.schema import Schema
 from nextbest.spec.values import Choices
-from nextbest.training.blend import blend
+from nextbest.training.blend import blend, out_of_bag
 from nextbest.training.data.dataset import Dataset
 from nextbest.training.estimators.flatten import flatten
 from nextbest.training.estimators.from_sklearn import read_forest
@@ -30,6 +29,7 @@ _ROWS_PER_UNIT_OF_LEAF_SIZE = 30  # A table of fewer than 300 rows gets smaller 
 # A large table gets larger leaves and not more of them, so that a plan takes no longer.
 _MOST_LEAVES = 320
 _MOST_ROWS_A_TREE = 50_000
+_DRAWS_OF_PEOPLE = 100
 _SET_BY_THE_SPEC = {"monotonic_cst", "categorical_features"}
 
 
@@ -57,53 +57,78 @@ def fit_forest(
 ) -> FittedForest:
     """Train the forest that `settings` describe. `avoid` is the position of the risk's class."""
     inputs, signs = one_hot_inputs(data.schema), risk_signs(data.schema, settings)
-    estimator = _estimator(settings, len(data.rows))
+    estimator = _estimator(settings, int(data.persons.max()) + 1)
     if isinstance(estimator.class_weight, dict):
         try:
             position = Choices(data.classes).position
             estimator.class_weight = {position(c): w for c, w in estimator.class_weight.items()}
         except ValueError as error:
             raise SpecError(f"recommend.forest.class_weight: each key {error}") from None
-    if settings.monotone:
+    if settings.monotone or signs.any():
         if len(data.classes) != 2:
-            raise SpecError("recommend.monotone: scikit-learn offers it for two classes only")
+            key = "recommend.monotone" if settings.monotone else "a feature's direction"
+            raise SpecError(f"{key}: scikit-learn offers it for two classes only")
         # scikit-learn constrains the probability of the second class.
         sign = 1 if avoid == 1 else -1
         estimator.monotonic_cst = [sign * signs[each.column] for each in inputs]
     progress(f"Training a forest of {estimator.n_estimators} trees")
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
-            forest = grow(estimator, data, avoid)
+        forest, bags = grow(estimator, data, avoid)
     except (ValueError, TypeError, OverflowError) as error:
         raise SpecError(f"recommend.forest: {error}") from None
 
-    left_out = np.full(len(data.rows), np.nan)
-    if settings.blend:
-        progress("Fitting the smooth model, and blending the two")
-        smooth = fit_smooth(data, avoid, signs)
-        seen = data.subset(smooth.fitted_rows)
-        forest, risks = blend(estimator, forest, smooth, seen, encode(seen.imputed_rows(), inputs))
-        left_out[smooth.fitted_rows] = risks
-        return FittedForest(forest, left_out, smooth.posterior)
-    if estimator.oob_score and len(estimator.classes_) == len(data.classes):
-        votes = estimator.oob_decision_function_
-        left_out = np.where(votes.sum(axis=1) > 0, votes[:, avoid], np.nan)
-    return FittedForest(forest, left_out)
+    if not settings.blend:
+        rows, votes = np.arange(len(data.rows)), forest.node_values[:, avoid]
+        encoded = encode(data.imputed_rows(), inputs)
+        return FittedForest(forest, out_of_bag(estimator, bags, forest.roots, votes, encoded, rows))
+    progress("Fitting the smooth model, and blending the two")
+    smooth, left_out = fit_smooth(data, avoid, signs), np.full(len(data.rows), np.nan)
+    seen = data.subset(smooth.fitted_rows)
+    forest, risks = blend(
+        estimator, bags, forest, smooth, seen, encode(seen.imputed_rows(), inputs)
+    )
+    left_out[smooth.fitted_rows] = risks
+    return FittedForest(forest, left_out, smooth.posterior)
 
 
 def risk_signs(schema: Schema, settings: RecommendSpec) -> Ints:
-    """For each feature, 1 or -1 if `monotone` makes the risk rise or fall with it, and else 0."""
-    return np.array([settings.monotone * _risk_slope(feature, schema) for feature in schema])
+    """For each feature, 1 or -1 if the risk must rise or fall with it, and else 0."""
+    implied = [settings.monotone * _risk_slope(feature, schema) for feature in schema]
+    return np.array([SIGNS.get(f.direction or "", s) for f, s in zip(schema, implied, strict=True)])
 
 
-def grow(estimator: Any, data: Dataset, avoid: int) -> TreeEnsemble:
-    """Fit a scikit-learn forest, in place, on the one-hot encoded rows, and flatten it."""
+def grow(estimator: Any, data: Dataset, avoid: int) -> tuple[TreeEnsemble, Sequence[Ints]]:
+    """Fit a scikit-learn forest, in place, on the one-hot encoded rows, and flatten it.
+
+    Also returns the rows that each tree saw.
+    """
     encoding = _OneHotEncoding(data.schema)
-    weights = None if data.weights is None else data.row_weights
-    estimator.fit(encode(data.imputed_rows(), encoding.inputs), data.labels, weights)
+    inputs = encode(data.imputed_rows(), encoding.inputs)
+    if data.people is not None and estimator.bootstrap:
+        bags = _grow_by_person(estimator, inputs, data)
+    else:
+        estimator.fit(inputs, data.labels, None if data.weights is None else data.row_weights)
+        bags = estimator.estimators_samples_
     # A fold of the table may lack a rare class, so the forest may know fewer than the model has.
-    return flatten(read_forest(estimator), encoding, estimator.classes_, len(data.classes), avoid)
+    classes = estimator.classes_, len(data.classes)
+    return flatten(read_forest(estimator), encoding, *classes, avoid), bags
+
+
+def _grow_by_person(estimator: Any, inputs: Floats, data: Dataset) -> list[Ints]:
+    """scikit-learn draws rows. Here each few trees draw people, with one row of each."""
+    persons, rng, trees = data.persons, np.random.default_rng(0), estimator.n_estimators
+    sizes, by_person = np.bincount(persons), np.argsort(persons, kind="stable")
+    estimator.set_params(warm_start=True, bootstrap=False, max_samples=None, oob_score=False)
+    bags: list[Ints] = []
+    while len(bags) < trees:
+        drawn = rng.integers(len(sizes), size=min(len(sizes), _MOST_ROWS_A_TREE))
+        rows = by_person[sizes.cumsum() - 1 - rng.integers(sizes)][drawn]
+        estimator.n_estimators = min(len(bags) + 1 + trees // _DRAWS_OF_PEOPLE, trees)
+        estimator.fit(
+            inputs, data.labels, np.bincount(rows, minlength=len(inputs)) * data.row_weights
+        )
+        bags += [np.flatnonzero(np.isin(persons, drawn))] * (estimator.n_estimators - len(bags))
+    return bags
 
 
 def one_hot_inputs(schema: Schema) -> list[Input]:
@@ -167,7 +192,7 @@ def _estimator(settings: RecommendSpec, rows: int) -> Any:
     leaf = max(
         1, min(_LEAF_SIZE, rows // _ROWS_PER_UNIT_OF_LEAF_SIZE), int(distinct / _MOST_LEAVES)
     )
-    by_size = {"min_samples_leaf": leaf, "oob_score": is_bagged and not settings.blend}
+    by_size = {"min_samples_leaf": leaf}
     if is_bagged and drawn < rows:
         by_size["max_samples"] = drawn
     return RandomForestClassifier(**_DEFAULTS | by_size | settings.forest)

@@ -19,12 +19,13 @@ from nextbest.spec.fhir_formulas import check_mappings
 from nextbest.spec.model_toml import RecommendSpec, Spec, checked_spec, read_spec
 from nextbest.spec.rules import RuleSet
 from nextbest.spec.schema import Schema
-from nextbest.spec.values import identity
+from nextbest.spec.values import Choices, identity
 from nextbest.store import folder
 from nextbest.store.manifest import Manifest, Quality, TrainingFacts, version_of
 from nextbest.tables.table import Source
 from nextbest.training.advice import RecommendTrainer
-from nextbest.training.data.dataset import Dataset, read_dataset, read_more_rows
+from nextbest.training.data.dataset import Dataset
+from nextbest.training.data.reading import read_dataset, read_more_rows
 from nextbest.training.defaults import complete_without_table
 from nextbest.training.diagnosis.stated import check_pretest, unread_features
 from nextbest.training.diagnosis.training import DiagnoseTrainer, check_settings
@@ -185,6 +186,12 @@ def _facts(spec: Spec, data: Dataset, progress: Progress) -> TrainingFacts:
     progress(
         f"Read {facts.rows:,} rows of {len(data.schema):,} features; classes {listed(data.classes)}"
     )
+    for name in (
+        k for k in spec.target.labels if Choices(data.target_values or data.classes).find(k) is None
+    ):
+        raise SpecError(f"target.labels: {quoted(name)} is not one of {listed(data.classes)}")
+    if data.people is not None:
+        progress(f"The rows are of {data.persons.max() + 1:,} people, each of whom counts once")
     if data.unlabelled:
         progress(f"Left out {data.unlabelled:,} rows whose target is empty")
     if data.censored:

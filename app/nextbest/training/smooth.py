@@ -94,6 +94,7 @@ class _Fitter:
         rows, schema = data.imputed_rows(), data.schema
         self._outcomes = 1.0 * (data.labels == avoid)
         self._weights, self.offset = _informative_weights(data, avoid)
+        self._persons = data.persons
         self._bases = [Basis(*each, bends) for each in zip(rows.T, schema, strict=True)]
         self._is_movable = np.array([feature.role != "fixed" for feature in schema])
         self.functions: dict[int, Floats] = {}
@@ -107,7 +108,9 @@ class _Fitter:
             self._terms.append(Term(basis.at_rows(functions), shapes, kinds, counts))
 
     def sample(self, products: list[Term]) -> Posterior:
-        return sample(self._terms + products, _KIND_COUNTS, self._outcomes, self._weights)
+        return sample(
+            self._terms + products, _KIND_COUNTS, self._outcomes, self._weights, self._persons
+        )
 
     def drawn_curves(self, posterior: Posterior, signs: Ints) -> list[Curve]:
         """A curve for each feature, whose heights are (knots, draws)."""
@@ -201,7 +204,7 @@ def _informative_weights(data: Dataset, avoid: int) -> tuple[Floats, float]:
     for rows in (data.labels == avoid, data.labels != avoid):
         factors.append(data.subset(rows).effective_rows / weights[rows].sum() if rows.any() else 1)
         weights[rows] *= factors[-1]
-    return weights, float(np.log(factors[0] / factors[1]))
+    return weights * data.shares, float(np.log(factors[0] / factors[1]))
 
 
 def _shapes(basis: Basis, *, has_steps: bool) -> tuple[Floats, Floats, Ints]:

@@ -14,6 +14,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import expit
 
 from nextbest.arrays import Floats, Ints
@@ -48,10 +49,12 @@ class Posterior:
     log_odds: Floats
     """(rows,): the posterior mean for each training row."""
     left_out: Floats
-    """(rows,): about what that would be if the row had been left out."""
+    """(rows,): about what that would be if its person had been left out."""
 
 
-def sample(terms: list[Term], kind_counts: Floats, outcomes: Floats, weights: Floats) -> Posterior:
+def sample(
+    terms: list[Term], kind_counts: Floats, outcomes: Floats, weights: Floats, persons: Ints
+) -> Posterior:
     """Fit `outcomes`, which are 0 or 1. Each row counts as `weights` observations."""
     rng = np.random.default_rng(0)
     design = np.hstack([np.ones((len(outcomes), 1)), *(term.columns for term in terms)])
@@ -64,8 +67,11 @@ def sample(terms: list[Term], kind_counts: Floats, outcomes: Floats, weights: Fl
     each = design @ draws
     log_odds, variance = each.mean(axis=1), each.var(axis=1)
     risks = expit(log_odds)
-    leverage = np.minimum(weights * risks * (1 - risks) * variance, 0.9)
-    left_out = log_odds - variance * weights * (outcomes - risks) / (1 - leverage)
+    leverage = np.minimum(np.bincount(persons, weights * risks * (1 - risks) * variance), 0.9)
+    # A person's pull on a row is the covariance of its log odds with their log likelihood.
+    each -= log_odds[:, None]
+    pulls = csr_array((weights * (outcomes - risks), (persons, np.arange(len(persons))))) @ each
+    left_out = log_odds - (each * pulls[persons]).mean(axis=1) / (1 - leverage[persons])
     return Posterior(draws[0], [draws[block] for block in chains.blocks], log_odds, left_out)
 
 

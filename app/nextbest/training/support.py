@@ -43,7 +43,7 @@ def find_support(
     }
     had_it = data.labels == fitted.risk_model.avoid
     rarer = min(data.subset(had_it).effective_rows, data.subset(~had_it).effective_rows)
-    least = _SUPPORTED_ABOVE * min(rarer / _ENOUGH_OUTCOMES, 1)
+    least = _SUPPORTED_ABOVE * min(rarer * data.shares.mean() / _ENOUGH_OUTCOMES, 1)
     if max(probabilities.values(), default=0) < _MORE_THAN_CHANCE:
         least = 1
     advised = {column for column, probability in probabilities.items() if probability > least}

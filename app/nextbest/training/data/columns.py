@@ -22,6 +22,7 @@ from nextbest.tables.cells import (
     is_missing_code,
     is_none,
     readings,
+    with_codes,
 )
 from nextbest.tables.missing_codes import is_never_zero
 from nextbest.tables.table import Table
@@ -167,3 +168,8 @@ def _values_from_spellings(spellings: list[str]) -> list[Value]:
 
 def _sort_key(value: Value) -> str | float:
     return folded(value) if isinstance(value, str) else value
+
+
+def plain_number(reader: ColumnReader, missing: list[Value] | None = None) -> FeatureSpec:
+    """How to read a column that declares nothing of its own, such as the target."""
+    return with_codes(FeatureSpec(missing=missing or None), reader.table.settings.missing)

@@ -24,8 +24,14 @@ from nextbest.tables.missing_codes import (
     words_of,
 )
 from nextbest.training.data.censoring import FollowUp
-from nextbest.training.data.columns import ColumnReader, how_to_mend, words_for_unknown
-from nextbest.training.data.dataset import plain_number
+from nextbest.training.data.checks import refuse_erased_values
+from nextbest.training.data.columns import (
+    ColumnReader,
+    how_to_mend,
+    plain_number,
+    words_for_unknown,
+)
+from nextbest.training.data.layout import is_named_as_follow_up
 
 MOST_CATEGORIES = 50
 _MOST_GRADES = 10
@@ -45,11 +51,6 @@ _AMOUNT = re.compile(
     r"income|salary|wage|earning|revenue|cost|price|charge|spend|amount|balance|wealth|worth"
     r"|population|count|load|copies|platelet"
 )
-_SURELY_FOLLOW_UP = re.compile(
-    r"follow ?up|(\bfu|surv(ival)?) ?(time|days|months|years)|time to (event|death)|permth"
-)
-_WORDS_OF_TIME = {"time", "days", "weeks", "months", "years", "duration", "t", "in", "os", "obs"}
-_SHORTER_BY = 0.2  # In standard deviations.
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Column:
     is_used: bool = True
     likely_codes: Sequence[Value] = ()
     """Values that may mean missing, for the user to confirm."""
+    likely_zeros: Sequence[Value] = ()
 
 
 def left_out(name: str, remark: str, feature: FeatureSpec | None = None) -> Column:
@@ -105,6 +107,8 @@ def _nones(name: str, reader: ColumnReader) -> list[Value]:
 def _numbers(name: str, reader: ColumnReader) -> Column:
     nones = _nones(name, reader)
     numbers = read_column(name, FeatureSpec(missing=nones or None), reader)
+    reader.raise_any()
+    refuse_erased_values(name, numbers, (), reader)
     numbers = numbers[~np.isnan(numbers)]
     feature = FeatureSpec(type="number" if np.any(numbers % 1) else "integer")
     distinct = len(np.unique(numbers))
@@ -123,7 +127,9 @@ def _numbers(name: str, reader: ColumnReader) -> Column:
     # Surveys write 88 for "none" where the answers start at 1, and 666 for "never".
     zeros = [code for code in codes if _NONE_OR_NEVER.fullmatch(str(code)) and 0 < rest.min() <= 1]
     if zeros:
-        remark = f"{found}. {listed(zeros)} may mean none; if so, write 0 in its place"
+        remark = (
+            f"{found}. {listed(zeros)} may mean none; if so, use its `recode` line to make it 0"
+        )
     elif codes != evident_codes(name, numbers) or 2 * len(rest) < len(numbers):
         remark = f"{found}. If that means unknown, use its `missing` line, and else missing = []"
     else:
@@ -132,7 +138,7 @@ def _numbers(name: str, reader: ColumnReader) -> Column:
         )
         return Column(name, feature, f"{found}, so that is read as missing")
     unknowns = [code for code in codes if code not in zeros]
-    return Column(name, feature, remark, is_used=False, likely_codes=[*unknowns, *nones])
+    return Column(name, feature, remark, False, [*unknowns, *nones], zeros)
 
 
 def _numbers_with_text(name: str, texts: list[str], counts: Counter[Cell]) -> Column:
@@ -193,24 +199,12 @@ def _is_scattered(numbers: Floats) -> bool:
     return bool(middle >= 1e6 and not is_rounded and high - middle < 2 * (middle - low))
 
 
-def is_follow_up(name: str, values: Floats, had_event: Floats) -> bool:
-    """A name such as "days" could mean much else, so the events must also have come early."""
-    words = _spaced(name)
-    known = ~np.isnan(values + had_event)
-    values, is_event = values[known], had_event[known] == 1
-    if len(np.unique(values)) < 3 or values.min() < 0 or is_event.all() or not is_event.any():
-        return False
-    gap = (values[~is_event].mean() - values[is_event].mean()) / values.std()
-    is_about_time = set(words.split()) <= _WORDS_OF_TIME
-    return bool(_SURELY_FOLLOW_UP.search(words) or (is_about_time and gap > _SHORTER_BY))
-
-
 def usual_horizon(name: str, times: Floats, had_event: Floats, had_any: Floats) -> float | None:
     """About the median follow-up of those without any event, if the rows can bear that.
 
     It is None for a name that may mean something else, so that training waits for the user's word.
     """
-    if not _SURELY_FOLLOW_UP.search(_spaced(name)):
+    if not is_named_as_follow_up(name):
         return None
     known = ~np.isnan(times + had_event)
     times, is_event, is_any = times[known], had_event[known] == 1, had_any[known] == 1
@@ -220,7 +214,3 @@ def usual_horizon(name: str, times: Floats, had_event: Floats, had_any: Floats) 
     no_features, weights = np.zeros((len(times), 1)), np.ones(len(times))
     follow_up = FollowUp(no_features, times, is_event, is_any & ~is_event, weights)
     return None if follow_up.fault(horizon) else horizon
-
-
-def _spaced(name: str) -> str:
-    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower()

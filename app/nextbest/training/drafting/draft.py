@@ -11,21 +11,29 @@ from scipy.stats import mannwhitneyu
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 
+from nextbest.api import Value
 from nextbest.arrays import Bools, Floats
 from nextbest.errors import TableError, listed, quoted
 from nextbest.spec.model_toml import TableSpec, TargetSpec
-from nextbest.spec.values import identity, read_boolean, tidy
+from nextbest.spec.values import Choices, identity, read_boolean, tidy
 from nextbest.tables.cells import readings
 from nextbest.tables.header import require
-from nextbest.tables.missing_codes import describe_codes, evident_codes, likely_codes
+from nextbest.tables.missing_codes import describe_codes, evident_codes, likely_codes, means_unknown
 from nextbest.tables.table import AS_A_FLAG, Table
-from nextbest.training.data.columns import ColumnReader, how_to_mend
-from nextbest.training.data.dataset import avoided_class, plain_number, read_classes, read_labels
+from nextbest.training.data.checks import about_intervals
+from nextbest.training.data.columns import ColumnReader, how_to_mend, plain_number
+from nextbest.training.data.layout import (
+    design_columns,
+    intervals,
+    is_follow_up,
+    person_column,
+    stray_rows,
+)
 from nextbest.training.data.one_hot import find_groups, requirement
+from nextbest.training.data.target import avoided_class, read_classes, read_labels
 from nextbest.training.drafting.columns import (
     Column,
     infer_column,
-    is_follow_up,
     left_out,
     read_column,
     usual_horizon,
@@ -37,9 +45,14 @@ _FEWEST_ROWS_TO_JUDGE = 20
 _BINS = 20
 _FOLDS = 5
 _FOLLOW_UP = "looks like a follow-up time, which would leak the outcome"
+_DESIGN = "looks like a survey's weight or stratum; a weight belongs in target.weight"
 _NO_EVENT = re.compile(
-    r"0|false|no|none|no event|event.free|alive|living|censor(ed)?", re.IGNORECASE
+    r"(\d+ ?[:=] ?)?(0|false|no|none|no event|(event|disease).?free|alive|living|surviv(ed|or)"
+    r"|censor(ed)?|healthy|negative|benign|normal|control)",
+    re.IGNORECASE,
 )
+_EVENT = re.compile(r"\b(dead|died|death|deceased|recurred|progressed|relapsed?)\b", re.IGNORECASE)
+_SAYS_NO_EVENT = re.compile(r"cnsr|(is_?)?(alive|survived|censored)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,12 @@ class Draft:
                 "Give target.competing, the values that rule the event out, such as another cause "
                 f"of death. They may be {listed(competing)}. Training needs it."
             )
+        if rows := self.table.skip_rows:
+            yield f"Left out as labels or totals, by `skip_rows`: the rows {listed(rows)}."
+        if person := self.target.person:
+            yield f"Rows with one {quoted(person)} are taken for one person, and kept together."
+        if weight := self.target.weight:
+            yield f"Check target.weight: {quoted(weight)} looks like a survey's weight."
         if self.target_remark:
             yield f"Check the target: it {self.target_remark}."
         if rare := [name for name, count in self.class_counts.items() if count == 1]:
@@ -96,6 +115,13 @@ def draft(path: Path, target_name: str, settings: TableSpec) -> Draft:
     table = Table(path, [target_name], settings, AS_A_FLAG)
     require([target_name], table.columns, table.name)
     reader = ColumnReader(table)
+    if stray := list(stray_rows(reader.cells)):
+        reader.cells, settings = (
+            reader.cells.drop(index=stray),
+            settings.model_copy(update={"skip_rows": stray}),
+        )
+    if pair := intervals(reader.cells):
+        raise TableError(about_intervals(reader.name, *pair))
     copies = Counter(reader.cells.columns)
     single = [name for name, count in copies.items() if count == 1]
     reader.find_decimal_marks(dict.fromkeys(single, plain_number(reader)))
@@ -111,15 +137,30 @@ def draft(path: Path, target_name: str, settings: TableSpec) -> Draft:
         if name != target_name
     ]
     reader.raise_any()
-    target = target.model_copy(update={"avoid": _likely_bad_class(counts)})
-    follow_up, target = _follow_up(columns, target, counts, labels, reader)
+    numbers = {
+        column.name: read_column(column.name, column.feature, reader)
+        for column in columns
+        if column.is_used and column.feature and column.feature.is_numeric
+    }
+    weights, strata = design_columns(numbers)
+    has_one_weight = (
+        len(weights) == 1 and not np.isnan(numbers[weights[0]][~np.isnan(labels)]).any()
+    )
+    keys = {
+        "avoid": _event(target, counts, labels, numbers),
+        "weight": weights[0] if has_one_weight else None,
+        "person": person_column(reader.cells[[name for name in single if name != target_name]]),
+    }
+    follow_up, target = _follow_up(numbers, target.model_copy(update=keys), counts, labels)
+    reasons = dict.fromkeys(weights + strata if weights else [], _DESIGN)
+    reasons |= dict.fromkeys(follow_up, _FOLLOW_UP)
     columns = [
-        left_out(c.name, _FOLLOW_UP, c.feature) if c.name in follow_up else c for c in columns
+        left_out(c.name, reasons[c.name], c.feature) if c.name in reasons else c for c in columns
     ]
     columns = _with_leaks_flagged(columns, labels, reader)
     if not any(column.is_used for column in columns):
-        reasons = "".join(f"\n  {quoted(c.name)} {c.remark}" for c in columns[:20])
-        raise TableError(f"{path} has no column that could be a feature{reasons}")
+        remarks = "".join(f"\n  {quoted(c.name)} {c.remark}" for c in columns[:20])
+        raise TableError(f"{path} has no column that could be a feature{remarks}")
     groups = _one_hot_groups(columns, reader)
     return Draft(path, settings, target, counts, target_remark, columns, groups)
 
@@ -129,37 +170,53 @@ def _target(name: str, reader: ColumnReader) -> tuple[TargetSpec, str | None]:
 
     A numeric target with many values becomes two classes, cut at about its lower quartile.
     """
-    target, plain = TargetSpec(column=name), plain_number(reader)
-    cells = reader.value_counts(name, plain)
+    cells = reader.value_counts(name, plain_number(reader))
+    codes: list[Value] = [cell for cell in cells if means_unknown(cell)]
+    plain = plain_number(reader, codes)
+    cells, cut = reader.value_counts(name, plain), None
     has_many = sum(bool(readings(cell)) for cell in cells) > _MOST_NUMBERED_CLASSES
+    remark = f"holds {listed(codes)}, so that is read as missing" if codes else None
     if texts := reader.text_among_numbers(name, plain):
         remark = how_to_mend(texts).replace("in `missing`", "with --missing")
         if has_many:
             raise TableError(f"{reader.name}: the target column {quoted(name)} {remark}")
-        return target, remark
-    if not all(map(readings, cells)):
-        return target, None
-    numbers = reader.numbers(name, plain)
-    reader.raise_any()
-    numbers = numbers[~np.isnan(numbers)]
-    if has_many:
-        cut = np.quantile(numbers[numbers < numbers.max()], 0.25, method="lower")
-        target = TargetSpec(column=name, at_most=float(cut))
-    remedy = "if that means unknown, draft again with --missing"
-    if codes := evident_codes(name, numbers):
-        found = describe_codes(codes, numbers)
-        raise TableError(f"{reader.name}: the target column {quoted(name)} {found}; {remedy}")
-    if codes := likely_codes(name, numbers):
-        return target, f"{describe_codes(codes, numbers)}; {remedy}"
-    return target, None
+    elif all(map(readings, cells)):
+        numbers = reader.numbers(name, plain)
+        reader.raise_any()
+        numbers = numbers[~np.isnan(numbers)]
+        if evident := evident_codes(name, numbers):
+            remark = f"{describe_codes(evident, numbers)}, so target.missing lists that"
+            codes, numbers = [*codes, *evident], numbers[~np.isin(numbers, evident)]
+        elif likely := likely_codes(name, numbers):
+            remark = (
+                f"{describe_codes(likely, numbers)}; list that in target.missing if it is unknown"
+            )
+        if has_many:
+            cut = float(np.quantile(numbers[numbers < numbers.max()], 0.25, method="lower"))
+    return TargetSpec(column=name, at_most=cut, missing=codes or None), remark
+
+
+def _event(
+    target: TargetSpec, counts: dict[str, int], labels: Floats, numbers: dict[str, Floats]
+) -> Value:
+    """Guess the class to avoid. The rarer one is a poor guess where most people died."""
+    classes, guess = list(counts), _likely_bad_class(counts)
+    if len(classes) != 2 or target.condition:
+        return guess
+    other = 1 - Choices(classes).position(guess)
+    if _SAYS_NO_EVENT.fullmatch(target.column) and identity(guess) in (1, "yes"):
+        return as_number(classes[other])
+    if set(map(identity, classes)) == {1, 2}:
+        # R's survival tables have 2 for the event, and questionnaires have 1 for yes.
+        sides = [np.where(np.isnan(labels), np.nan, labels == side) for side in (0, 1)]
+        if any(is_follow_up(n, times, side) for n, times in numbers.items() for side in sides):
+            return 2
+        return 1 if target.missing else guess
+    return guess
 
 
 def _follow_up(
-    columns: list[Column],
-    target: TargetSpec,
-    counts: dict[str, int],
-    labels: Floats,
-    reader: ColumnReader,
+    numbers: dict[str, Floats], target: TargetSpec, counts: dict[str, int], labels: Floats
 ) -> tuple[list[str], TargetSpec]:
     """The columns that may be the follow-up time, and the target, with one if it needs it."""
     classes, timed = list(counts), target
@@ -173,11 +230,6 @@ def _follow_up(
         timed = target.model_copy(update={"avoid": avoid, "competing": competing})
     had_event = np.where(np.isnan(labels), np.nan, labels == avoided_class(timed, classes))
     had_any = np.where(np.isnan(labels), np.nan, labels != classes.index(no_event))
-    numbers = {
-        column.name: read_column(column.name, column.feature, reader)
-        for column in columns
-        if column.is_used and column.feature and column.feature.is_numeric
-    }
     names = [name for name, times in numbers.items() if is_follow_up(name, times, had_any)]
     for name in names:
         times = numbers[name]
@@ -201,11 +253,13 @@ def _one_hot_groups(columns: list[Column], reader: ColumnReader) -> list[OneHotG
 
 
 def _likely_bad_class(counts: dict[str, int]) -> bool | int | float | str:
-    """Guess the class to avoid: "yes" for a yes-or-no target, and otherwise the rarest.
+    """Guess the class to avoid: one that is named as an event or a yes, and otherwise the rarest.
 
     A class with a single row is passed over, since it may be a typing error.
     """
     counts = {name: count for name, count in counts.items() if count > 1} or counts
+    counts = {n: c for n, c in counts.items() if _EVENT.search(n)} or counts
+    counts = {n: c for n, c in counts.items() if not _NO_EVENT.fullmatch(n)} or counts
     try:
         truths = {read_boolean(name, fractions=False): name for name in counts}
         name = truths[1] if len(counts) == 2 else min(counts, key=counts.__getitem__)

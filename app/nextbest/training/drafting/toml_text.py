@@ -69,6 +69,11 @@ def _target(draft: Draft) -> list[str]:
         )
         lines.append(f"at_most = {_value(tidy(target.at_most))}")
     lines.append(f"avoid = {_value(target.avoid)}")
+    lines.append(
+        '# labels = {}                  # What people read for each class, as in {1 = "ill"}.'
+    )
+    for key in ("missing", "person", "weight"):
+        lines += [f"{key} = {_value(value)}"] if (value := getattr(target, key)) else []
     if target.time:
         lines += _comment(
             "CHECK: the follow-up time, and a horizon in its units. The risk is that of the event "
@@ -102,6 +107,7 @@ def _feature(column: Column) -> list[str]:
     if feature.missing:
         lines.append(f"missing = {_value(feature.missing)}")
     codes = [f"# missing = {_value(column.likely_codes)}"] if column.likely_codes else []
+    codes += [f"# recode = {{{code} = 0}}" for code in column.likely_zeros[:1]]
     if not column.is_used:
         return [*remark, *(f"# {line}" for line in lines), *codes]
     cost = "cost_switch = 1" if feature.values else "cost_down = 1                # Or cost_up."

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -14,29 +13,30 @@ from nextbest.arrays import Bools, Floats, Ints
 from nextbest.errors import EstimatorError, RequestError, TableError
 from nextbest.fitted.parts import Fitted
 from nextbest.model import Model
+from nextbest.person import read_person
 from nextbest.plan.many import many
 from nextbest.plan.plans import frontier
 from nextbest.plan.replies import Plan, parts_of
 from nextbest.plan.request import BudgetedSettings, FrontierRequest, IndirectMode
-from nextbest.spec.model_toml import Spec
-from nextbest.spec.rules import RuleSet
-from nextbest.training.advice import formula_risk, risk_quality
-from nextbest.training.data.dataset import Dataset, avoided_class
-from nextbest.training.evaluate import subgroups
+from nextbest.training.advice import risk_curve, risk_quality
+from nextbest.training.data.dataset import Dataset
+from nextbest.training.data.target import avoided_class
+from nextbest.training.evaluate import intervals, subgroups
 from nextbest.training.evaluate.advice_results import (
     AdviceEvaluation,
     Band,
     BudgetResult,
-    CalibrationBin,
     Curve,
     OutcomeChances,
     Outlook,
+    RiskCurve,
 )
-from nextbest.training.evaluate.error_rates import rate
+from nextbest.training.evaluate.intervals import rate
 from nextbest.training.evaluate.judges import FAMILIES, JUDGE_LEAF, Judges
-from nextbest.training.run import Sources, fit, train
+from nextbest.training.evaluate.validation import Scored, calibration_bins, logistic_risks, validate
 
-_TENTHS = 10
+_TENTHS = _FEWEST_TO_JUDGE = 10
+_MOST_CURVES_TRIED = 120
 _ROWS_FOR_INDIRECT = 1000
 
 
@@ -62,26 +62,52 @@ class Judged:
 
 
 def evaluate_advice(
-    spec: Spec,
-    home: Path,
-    halves: tuple[Dataset, Dataset],
+    model: Model,
+    training: Dataset | None,
+    table: Dataset,
     protocol: Protocol,
     progress: Callable[[str], None],
     jobs: int = -1,
 ) -> AdviceEvaluation:
-    """Train on the first of `halves`, and advise and judge people of the second."""
-    training, held_out = halves[0], _in_scope(spec, halves[1])
-    groups = {column: subgroups.groups_of([held_out], column) for column in protocol.by}
-    model = fit(spec.model_copy(update={"diagnose": None}), training, Sources(home), progress)
-    fitted, avoid = model.fitted, model.fitted.risk_model.avoid
+    """Measure the risks and the plans that `model` serves for `table`.
+
+    The baseline learns from `training`. A formula's plans are not judged.
+    """
+    fitted = model.fitted
+    avoid = avoided_class(fitted.spec.target, table.classes)
+    progress(f"Predicting for {len(table.rows):,} rows")
+    held_out, risks = served(fitted, table)
+    scored = Scored(held_out.labels == avoid, risks, held_out.row_weights, held_out.persons)
+    columns = protocol.by or subgroups.usual_columns(table.schema)
+    groups = {column: subgroups.groups_of([held_out], column) for column in columns}
+    found = AdviceEvaluation(
+        model=model.name,
+        indirect=protocol.indirect,
+        training_rows=model.manifest.training.rows,
+        held_out_rows=len(held_out.rows),
+        rows_without_a_risk=len(table.rows) - len(held_out.rows),
+        subgroups=_subgroups(fitted, held_out, scored, groups, protocol),
+        outlook=_outlook(fitted, held_out, protocol),
+        risk=risk_quality(held_out, avoid, risks),
+        validation=validate(scored, logistic_risks(training, held_out, avoid)),
+        calibration=calibration_bins(scored),
+        risk_curves=_risk_curves(fitted, held_out),
+    )
+    if fitted.settings.formula is not None:
+        return found
+    if len(held_out.rows) < _FEWEST_TO_JUDGE or len(set(held_out.labels)) < 2:
+        raise TableError(
+            f"judging advice needs at least {_FEWEST_TO_JUDGE} held-out rows, with both outcomes"
+        )
     budgets = protocol.budgets or (fitted.settings.budget * np.arange(1, 16) / 6).round(6).tolist()
     people = np.flatnonzero(protocol.everyone | (held_out.labels == avoid))
     people = people[np.linspace(0, len(people) - 1, min(protocol.people, len(people))).astype(int)]
-    tenths = sorted(set(people % _TENTHS))
+    tenth_of = held_out.persons[people] % _TENTHS
+    tenths = sorted(set(tenth_of))
 
     progress(f"Advising {len(people)} people at {len(budgets)} budgets, and judging the plans")
     work = (
-        delayed(_judge_tenth)(model, held_out, people[people % _TENTHS == t], protocol, budgets)
+        delayed(_judge_tenth)(model, held_out, people[tenth_of == t], protocol, budgets)
         for t in tenths
     )
     by_row: dict[int, list[Judged]] = {}
@@ -89,56 +115,39 @@ def evaluate_advice(
         by_row |= judged
         progress(f"Judged {done} of {len(tenths)} parts")
 
-    risks = fitted.risk_model.risk(held_out.imputed_rows())
     by_person, weights = list(by_row.values()), held_out.row_weights[list(by_row)]
-    return AdviceEvaluation(
-        model=spec.name,
-        indirect=protocol.indirect,
-        training_rows=len(training.rows),
-        held_out_rows=len(held_out.rows),
-        people=len(by_row),
-        among="everyone" if protocol.everyone else "those with the outcome",
-        not_estimated=fitted.not_estimated(),
-        takes_trials_as_given=bool(fitted.actions or fitted.ratios.exist),
-        subgroups=_subgroups(model.fitted, held_out, avoid, risks, groups, protocol),
-        support=model.manifest.quality.support,
-        results=[_summary(plans, weights) for plans in zip(*by_person, strict=True)],
-        outlook=_outlook(fitted, held_out, protocol),
-        one_person=_one_person(by_person, protocol.solvers[0], training),
-        risk=risk_quality(held_out, avoid, risks),
-        calibration=_calibration(held_out, avoid, risks),
-        indirect_r_squared=_indirect_r_squared(fitted, held_out),
-        curves=_curves(fitted),
-    )
+    found.people = len(by_row)
+    found.among = "everyone" if protocol.everyone else "those with the outcome"
+    found.not_estimated, found.support = fitted.not_estimated(), model.manifest.quality.support
+    found.takes_trials_as_given = bool(fitted.actions or fitted.ratios.exist)
+    found.results = [_summary(plans, weights) for plans in zip(*by_person, strict=True)]
+    found.one_person = _one_person(by_person, protocol.solvers[0], held_out)
+    found.indirect_r_squared, found.curves = _indirect_r_squared(fitted, held_out), _curves(fitted)
+    return found
 
 
-def evaluate_formula(spec: Spec, home: Path, data: Dataset, protocol: Protocol) -> AdviceEvaluation:
-    """A formula's discrimination and calibration on all of a table, since it was fitted on none."""
-    assert spec.recommend
-    avoid, data = avoided_class(spec.target, data.classes), _in_scope(spec, data)
-    risks = formula_risk(str(spec.recommend.formula), data, avoid).risk(data.imputed_rows())
-    by_group, outlook = {}, None
-    groups = {column: subgroups.groups_of([data], column) for column in protocol.by}
-    if groups or spec.lifetime:
-        model = train(spec.model_copy(update={"diagnose": None}), Sources(home), lambda _: None)
-        by_group = _subgroups(model.fitted, data, avoid, risks, groups, protocol)
-        outlook = _outlook(model.fitted, data, protocol)
-    return AdviceEvaluation(
-        model=spec.name,
-        subgroups=by_group,
-        outlook=outlook,
-        held_out_rows=len(data.rows),
-        risk=risk_quality(data, avoid, risks),
-        calibration=_calibration(data, avoid, risks),
-    )
+def served(fitted: Fitted, table: Dataset) -> tuple[Dataset, Floats]:
+    """The rows to which /predict, with `impute`, gives a risk, and those risks."""
+    people = (read_person(fitted, _known(table, row), True, Faults()) for row in table.rows)
+    risks = np.array([person and person.risk for person in people], np.float64)
+    if np.isnan(risks).all():
+        raise TableError("the model refuses every row, or says that it is out of scope")
+    return table.subset(~np.isnan(risks)), risks[~np.isnan(risks)]
 
 
-def _in_scope(spec: Spec, data: Dataset) -> Dataset:
-    """The rows that the model gives a figure for, since only those can show how true it is."""
-    is_served = RuleSet(spec.rules, data.schema, spec.actions).speak_for(data.imputed_rows())
-    if not is_served.any():
-        raise TableError("the spec's rules refuse every held-out row, or put it out of scope")
-    return data.subset(is_served)
+def _risk_curves(fitted: Fitted, data: Dataset) -> list[RiskCurve]:
+    """The steepest first."""
+    schema, curves = fitted.schema, []
+    rows = np.where(np.isnan(data.rows), fitted.typical_person, data.rows)
+    data = replace(data, rows=rows)
+    for column in sorted(fitted.risk_reads)[:_MOST_CURVES_TRIED]:
+        (values, risks), feature = risk_curve(fitted.risk_model, data, column), schema[column]
+        if len(values) > 1:
+            shown, means = list(map(feature.decode, values.tolist())), risks.mean(axis=1).tolist()
+            curves.append(
+                RiskCurve(feature=feature.name, label=feature.label, values=shown, risks=means)
+            )
+    return sorted(curves, key=lambda curve: -np.ptp(curve.risks))
 
 
 def _known(data: Dataset, row: Floats) -> dict[str, Value]:
@@ -148,8 +157,7 @@ def _known(data: Dataset, row: Floats) -> dict[str, Value]:
 def _subgroups(
     fitted: Fitted,
     data: Dataset,
-    avoid: int,
-    risks: Floats,
+    scored: Scored,
     groups: dict[str, subgroups.Groups],
     protocol: Protocol,
 ) -> dict[str, list[subgroups.Subgroup]]:
@@ -157,7 +165,7 @@ def _subgroups(
 
     A risk has no threshold at which a case is missed, so a miss is an outcome that had no plan.
     """
-    happened, weights = data.labels == avoid, data.row_weights
+    happened, risks, weights, _ = scored
     settings = BudgetedSettings(impute=True, indirect=protocol.indirect)
     # With one order for all, the groups of several columns share most of their plans.
     order = np.random.default_rng(0).permutation(len(risks))
@@ -177,9 +185,9 @@ def _subgroups(
         return np.array([*map(advice, advised)], float).reshape(-1, 2), weights[advised]
 
     def measured(name: str, rows: Bools) -> subgroups.Subgroup:
-        found = subgroups.of_risks(name, happened[rows], risks[rows], weights[rows])
+        found = subgroups.of_risks(name, *scored.only(rows))
         plans, their_weights = sampled(rows)
-        found.benefit = subgroups.mean(plans[:, 0], their_weights)
+        found.benefit = intervals.mean(plans[:, 0], their_weights)
         plans, their_weights = sampled(rows & happened)
         found.no_plan_among_those_with_outcome = rate(plans[:, 1] > 0, their_weights)
         return found
@@ -221,18 +229,6 @@ def _outlook(fitted: Fitted, data: Dataset, protocol: Protocol) -> Outlook | Non
     )
 
 
-def _calibration(data: Dataset, avoid: int, risks: Floats) -> list[CalibrationBin]:
-    happened, weights = data.labels == avoid, data.row_weights
-    return [
-        CalibrationBin(
-            predicted=np.average(risks[rows], weights=weights[rows]),
-            observed=np.average(happened[rows], weights=weights[rows]),
-        )
-        for rows in np.array_split(np.argsort(risks, kind="stable"), 10)
-        if len(rows)
-    ]
-
-
 def _judge_tenth(
     model: Model,
     held_out: Dataset,
@@ -245,7 +241,7 @@ def _judge_tenth(
     A row that gets no figure is left out.
     """
     fitted = model.fitted
-    others = held_out.subset(np.arange(len(held_out.rows)) % _TENTHS != people[0] % _TENTHS)
+    others = held_out.subset(held_out.persons % _TENTHS != held_out.persons[people[0]] % _TENTHS)
     judges = Judges(others, fitted, protocol.judge_leaf)
     results, filled = {}, held_out.imputed_rows()
     for person in people.tolist():

@@ -11,6 +11,7 @@ from nextbest.arrays import Floats
 from nextbest.plan.replies import Support
 from nextbest.store.manifest import RiskQuality
 from nextbest.training.evaluate.subgroups import Subgroup
+from nextbest.training.evaluate.validation import CalibrationBin, Validation
 
 
 class Band(BaseModel):
@@ -70,13 +71,6 @@ class Outlook(BaseModel):
     outcomes: dict[str, OutcomeChances]
 
 
-class CalibrationBin(BaseModel):
-    """A decile of predicted risk: its mean prediction, and the share who had the outcome."""
-
-    predicted: float
-    observed: float
-
-
 class Curve(BaseModel):
     """The shift of an indirect feature, the `output`, as a direct one leaves its first value."""
 
@@ -86,6 +80,15 @@ class Curve(BaseModel):
     effects: list[float]
 
 
+class RiskCurve(BaseModel):
+    """The mean risk of some held-out people, if each had one of `values`."""
+
+    feature: str
+    label: str
+    values: list[Value]
+    risks: list[float]
+
+
 class AdviceEvaluation(BaseModel):
     """For a formula, only the risk is measured, and no plan is judged."""
 
@@ -93,6 +96,8 @@ class AdviceEvaluation(BaseModel):
     indirect: str = "anchored"
     training_rows: int = 0
     held_out_rows: int
+    rows_without_a_risk: int = 0
+    """Those that the model refuses or does not speak for. They are in no figure."""
     people: int = 0
     among: Literal["everyone", "those with the outcome"] = "everyone"
     """Whom the `people` were drawn from. It holds for `results` and `one_person`."""
@@ -106,7 +111,9 @@ class AdviceEvaluation(BaseModel):
     one_person: dict[str, list[float]] = {}
     """A typical person's change in each feature at each budget, in units of its scale."""
     risk: RiskQuality | None
+    validation: Validation
     calibration: list[CalibrationBin]
+    risk_curves: list[RiskCurve] = []
     indirect_r_squared: dict[str, float | None] = {}
     curves: list[Curve] = []
     """Those of additive effects that are not zero."""

@@ -1,4 +1,4 @@
-"""Evaluating /diagnose: accuracy against tests and money, for the policies and two baselines."""
+"""Evaluating /diagnose: accuracy against tests and money, for the policies and some baselines."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -8,23 +8,28 @@ from joblib import Parallel, delayed
 from pydantic import BaseModel
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from nextbest.api import Faults
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.diagnose.costs import cost_matrix, with_miss_factors, with_referral
 from nextbest.diagnose.published import Pretest
+from nextbest.model import Model
 from nextbest.spec.model_toml import DiagnoseSpec, Panel, Spec, names_and_tags
 from nextbest.spec.rules import RuleSet
 from nextbest.spec.schema import Schema
 from nextbest.training.data.dataset import Dataset
 from nextbest.training.diagnosis.interviews import Outcomes, in_scope, interview
-from nextbest.training.evaluate.error_rates import ErrorRates, Rate, error_rates, rate
+from nextbest.training.evaluate.error_rates import ErrorRates, error_rates
+from nextbest.training.evaluate.intervals import Rate, rate
 from nextbest.training.evaluate.subgroups import Subgroup, groups_of, of_diagnoses, of_risks
 from nextbest.training.forest import encode, one_hot_inputs
-from nextbest.training.run import Sources, fit, train
+from nextbest.training.run import Sources, fit
 
-Method = Literal["auto", "ifco", "tree", "forest"]
+Method = Literal["auto", "ifco", "tree", "forest", "logistic"]
 _ERROR_COST_FACTORS = (0.01, 0.03, 0.1, 0.3, 1, 3)
 """The default error costs, as multiples of the spec's."""
 _TREE_DEPTHS = (1, 2, 3, 4, 6, 8)
@@ -71,11 +76,13 @@ def evaluate_diagnosis(
     progress: Callable[[str], None],
     jobs: int = -1,
     by: Sequence[str] = (),
+    trained: Model | None = None,
 ) -> DiagnosisEvaluation:
     """Train on the first part of each split, diagnose the second, and pool the results.
 
     The policies run once for each of `error_costs`, or for a default sweep if it is empty. A spec's
-    table of error costs is scaled so that its mean over all mistakes is that cost.
+    table of error costs is scaled so that its mean over all mistakes is that cost. A model that is
+    already `trained` is taken as it is, with no baselines.
     """
     # Actions belong to [recommend], so they go with it, and so do the locks on them.
     actions = names_and_tags(spec.actions)
@@ -93,7 +100,7 @@ def evaluate_diagnosis(
     work = Parallel(jobs if len(splits) > 1 else 1, return_as="generator")
     results = []
     progress(f"Training and interviewing, in {len(splits)} splits")
-    for result in work(delayed(_one_split)(spec, *split, error_costs) for split in splits):
+    for result in work(delayed(_one_split)(spec, *split, error_costs, trained) for split in splits):
         results.append(result)
         progress(f"Finished split {len(results)} of {len(splits)}")
     labels = np.concatenate([held_out.labels for _, held_out in splits])
@@ -131,7 +138,7 @@ def evaluate_diagnosis(
 def _pretest_figures(settings: DiagnoseSpec, data: Dataset) -> dict[str, Subgroup]:
     chances = Pretest(data.schema, settings).of_rows(data.rows)
     return {
-        name: of_risks(name, data.labels == c, chances[:, c], data.row_weights)
+        name: of_risks(name, data.labels == c, chances[:, c], data.row_weights, data.persons)
         for c, name in enumerate(data.classes[:-1])
     }
 
@@ -151,12 +158,13 @@ def calibration_error(confidence: Floats, is_right: Bools, weights: Floats | Non
 
 
 def _one_split(
-    spec: Spec, training: Dataset, held_out: Dataset, error_costs: Sequence[float]
+    spec: Spec,
+    training: Dataset,
+    held_out: Dataset,
+    error_costs: Sequence[float],
+    trained: Model | None,
 ) -> dict[_Setting, Outcomes]:
-    if spec.has_pretest:
-        interviewer = train(spec, Sources(), lambda _: None).interviewer
-    else:
-        interviewer = fit(spec, training, Sources(), lambda _: None).interviewer
+    interviewer = (trained or fit(spec, training, Sources(), lambda _: None)).interviewer
     matrix, settings = interviewer.error_cost, interviewer.settings
     typical = _mean_mistake(matrix)
     relative_cost = matrix / typical if typical else 1 - np.eye(len(matrix))
@@ -168,12 +176,15 @@ def _one_split(
             results[name, cost, None] = interview(
                 policy, interviewer.schema, held_out.rows, with_referral(costs, settings.refer_cost)
             )
-    if spec.has_pretest:  # The two policies are then one, and no rows are there to train others.
+    if trained:
         return results
-    baselines = Baselines(training, held_out, relative_cost, settings.panels)
+    # With a floor on recall, a baseline that lacked its factors would answer another question.
+    costs = with_miss_factors(relative_cost, interviewer.miss_factors["auto"])
+    baselines = Baselines(training, held_out, costs, settings.panels)
     for depth in _TREE_DEPTHS:
         results["tree", None, depth] = baselines.tree(depth)
     results["forest", None, None] = baselines.forest()
+    results["logistic", None, None] = baselines.logistic()
     return results
 
 
@@ -240,6 +251,14 @@ class Baselines:
         forest, schema = RandomForestClassifier(300, random_state=0), self._training.schema
         paid = prices_paid(schema, range(len(schema)), self._panels)
         return self._outcomes(self._fitted(forest), [paid] * len(self._x_test))
+
+    def logistic(self) -> Outcomes:
+        """Logistic regression, which pays for every feature."""
+        scaler, schema = StandardScaler().fit(self._x_train), self._training.schema
+        model = LogisticRegression(max_iter=1000)
+        model.fit(scaler.transform(self._x_train), self._training.labels, self._training.weights)
+        paid = prices_paid(schema, range(len(schema)), self._panels)
+        return self._outcomes(make_pipeline(scaler, model), [paid] * len(self._x_test))
 
     def _fitted(self, estimator: Any) -> Any:
         return estimator.fit(self._x_train, self._training.labels, self._training.weights)

@@ -33,7 +33,10 @@ class Judges:
         self._adviser, avoid = adviser, adviser.risk_model.avoid
         # It has its own seed, so that it shares no bootstrap sample with a forest that it checks.
         forest = RandomForestClassifier(_TREES, min_samples_leaf=leaf, random_state=7919)
-        self._forest, self._effects = grow(forest, data, avoid), fit_effects(data, adviser.settings)
+        self._forest, self._effects = (
+            grow(forest, data, avoid)[0],
+            fit_effects(data.one_row_each(), adviser.settings),
+        )
         self._inputs = one_hot_inputs(data.schema)
         boosting = HistGradientBoostingClassifier(
             learning_rate=0.05, max_iter=150, max_depth=3, early_stopping=False, random_state=0
@@ -66,7 +69,7 @@ class Judges:
             # With one outcome there is nothing to learn, so no change makes a difference.
             return DummyClassifier().fit(inputs[:2], [False, True])
         key = "logisticregression__" * isinstance(estimator, Pipeline) + "sample_weight"
-        return estimator.fit(inputs, happened, **{key: weight * data.row_weights})
+        return estimator.fit(inputs, happened, **{key: weight * data.row_weights * data.shares})
 
     def _rows(self, row: Floats, plan: Plan, mode: IndirectMode) -> Floats:
         """(2, features): what a judge sees before and after the plan."""

@@ -104,4 +104,5 @@ def pathway_section(pathway: Pathway) -> Section:
         "patient.",
         Table(["After", axis, "Next"], rows),
         strips("The next step", axis, drawn),
+        is_printed=True,
     )

@@ -18,7 +18,9 @@ _PAGE_STYLE = (
     "body{font:16px/1.5 system-ui,sans-serif;max-width:62rem;margin:2rem auto;padding:0 1rem}"
     "table{border-collapse:collapse;font-variant-numeric:tabular-nums}div{overflow-x:auto}"
     "th,td{padding:.2rem .7rem;text-align:right;border-bottom:1px solid #ddd}"
-    "th:first-child,td:first-child{text-align:left}"
+    "th:first-child,td:first-child,.words td,.words th{text-align:left}"
+    "h2{break-after:avoid}svg,tr{break-inside:avoid}svg{width:100%}"
+    "@media print{body{font-size:10pt;margin:0}th,td{padding:.1rem .3rem}div{overflow:visible}}"
 )
 _CHART_STYLE = {
     "svg.fonttype": "none",  # Text stays text, so it can be searched and read aloud.
@@ -66,6 +68,7 @@ class Chart:
     series: Sequence[Series]
     percent: bool = True
     """Whether y is a share from 0 to 1, to be shown in percent."""
+    x_percent: bool = False
     x_names: Sequence[str] = ()
     """If given, they label the positions 0, 1, 2 and so on, in place of numbers."""
 
@@ -75,6 +78,8 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     notes: Sequence[str] = ()
+    is_words: bool = False
+    """Whether its cells are text, which is aligned to the left."""
 
     def html(self) -> str:
         lines = [("th", self.header), *(("td", row) for row in self.rows)]
@@ -83,7 +88,8 @@ class Table:
             for tag, cells in lines
         )
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
-        return f"<div><table>{body}</table></div>{notes}"
+        kind = ' class="words"' if self.is_words else ""
+        return f"<div{kind}><table>{body}</table></div>{notes}"
 
 
 @dataclass(frozen=True)
@@ -92,6 +98,8 @@ class Section:
     text: str
     table: Table | None = None
     svg: str = ""
+    is_printed: bool = False
+    """Whether the terminal shows its table too."""
 
 
 def page(title: str, sections: Sequence[Section]) -> str:
@@ -172,7 +180,8 @@ def _draw(chart: Chart, axes: Axes) -> None:
     axes.grid(axis="y", color="#e2e2e2")
     axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
     y_format = (lambda y, _: f"{100 * y:zg}%") if chart.percent else (lambda y, _: f"{y:zg}")
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:zg}"))
+    x_format = (lambda x, _: f"{100 * x:zg}%") if chart.x_percent else (lambda x, _: f"{x:zg}")
+    axes.xaxis.set_major_formatter(FuncFormatter(x_format))
     axes.yaxis.set_major_formatter(FuncFormatter(y_format))
 
     if chart.x_names:

@@ -14,28 +14,25 @@ from nextbest.spec.model_toml import NO_COLUMN, Spec, TargetSpec
 from nextbest.spec.schema import Schema
 from nextbest.spec.values import Choices
 from nextbest.tables.table import Table as ReadTable
-from nextbest.training.data.dataset import Dataset, read_dataset, read_more_rows
+from nextbest.training.data.dataset import Dataset
+from nextbest.training.data.reading import read_dataset, read_more_rows
 from nextbest.training.defaults import complete
 from nextbest.training.diagnosis.interviews import in_scope
-from nextbest.training.evaluate.advice import Protocol, evaluate_advice, evaluate_formula
+from nextbest.training.evaluate.about import About
+from nextbest.training.evaluate.advice import Protocol, evaluate_advice
 from nextbest.training.evaluate.diagnosis import evaluate_diagnosis
 from nextbest.training.evaluate.pathway import pathway_of, pathway_section
 from nextbest.training.evaluate.report import Section, Table, page
-from nextbest.training.evaluate.sections import (
-    advice_sections,
-    diagnosis_section,
-    error_rates_section,
-    pretest_section,
-    subgroup_sections,
-)
-from nextbest.training.run import Sources, train
+from nextbest.training.evaluate.risk_sections import risk_sections
+from nextbest.training.evaluate.sections import advice_sections, diagnosis_sections
+from nextbest.training.evaluate.subgroups import usual_columns
+from nextbest.training.run import Sources, fit, train
 
-_FEWEST_HELD_OUT = 10
 _FEWEST_ROWS_PER_FOLD = 10
 
 
 def run(
-    spec: Spec,
+    subject: Spec | Model,
     home: Path,
     test: Path | None,
     protocol: Protocol,
@@ -44,66 +41,90 @@ def run(
     progress: Callable[[str], None],
     jobs: int,
 ) -> tuple[dict[str, str], list[Table]]:
-    """Evaluate the spec's [recommend] and [diagnose] tables, whichever it has.
+    """Evaluate a trained model as it is served, or else a spec, for all that it answers.
 
     The spec's paths are relative to `home`. `test` is a table of held-out rows; without it, the
     spec's own table is split, in half for advice and into `folds` for diagnosis.
 
     Returns the text of each file to write, by file name, and the tables to print.
     """
+    spec = subject.manifest.spec if isinstance(subject, Model) else subject
+    model, data, held_out = _model_and_rows(subject, spec, home, test, progress)
     files: dict[str, str] = {}
     parts: dict[str, list[Section]] = {}
-    printed: list[list[Section]] = []
-    given = None
-    if spec.has_pretest:
-        model = train(spec, Sources(), progress)
+    measured, version = held_out or data, model.version if model else None
+    if model and spec.has_pretest:
         pathway = pathway_of(spec.name, model.interviewer)
         files["pathway.json"] = pathway.model_dump_json(indent=1)
         parts["pathway"] = [pathway_section(pathway)]
-        printed.append(parts["pathway"])
-        if test:
-            data = _rows_with_a_pretest_chance(spec, model, test, progress)
-            given = [(data, data)]
-    else:
-        has_no_table = spec.recommend and spec.recommend.formula is not None and spec.data is None
-        if has_no_table and test is None:
-            raise SpecError("the spec has no table to measure its formula on; name one with --test")
-        data = read_dataset(spec, home, test if has_no_table and not spec.diagnose else None)
-        given = [(data, read_more_rows(spec, test, data))] if test else None
-    if spec.recommend:
-        if spec.recommend.estimator and not given:
+    if spec.recommend and measured:
+        training, rows, adviser = data, measured, model
+        if not held_out and spec.recommend.formula is None:
+            training, rows = _stratified_splits(spec, measured, 2)[0]
+        if training and adviser is None:
+            adviser = fit(
+                spec.model_copy(update={"diagnose": None}), training, Sources(home), progress
+            )
+        assert adviser
+        baseline = None if training is rows else training
+        advice = evaluate_advice(adviser, baseline, rows, protocol, progress, jobs)
+        files["recommend.json"] = advice.model_dump_json(indent=1)
+        parts["risk"] = risk_sections(advice, is_cross_validated=baseline is None)
+        parts["recommend"], measured = advice_sections(advice), rows
+    if spec.diagnose and (whole := held_out or data):
+        splits = [(data or whole, whole)] if held_out else _stratified_splits(spec, whole, folds)
+        by = protocol.by or usual_columns(whole.schema)
+        diagnosis = evaluate_diagnosis(spec, splits, error_costs, progress, jobs, by, model)
+        files["diagnose.json"] = diagnosis.model_dump_json(indent=1)
+        parts["diagnose"] = diagnosis_sections(diagnosis)
+
+    about = About(spec, version, measured, is_split=held_out is None and measured is not data)
+    is_training = model and held_out and _is_training_table(model, held_out)
+    first = [about.section(is_training=bool(is_training))]
+    sections = first + [s for each in parts.values() for s in each] + about.appendix()
+    files |= {f"{name}.svg": each[0].svg for name, each in parts.items() if each and each[0].svg}
+    files["report.html"] = page(spec.heading, sections)
+    return files, [section.table for section in sections if section.table and section.is_printed]
+
+
+def _model_and_rows(
+    subject: Spec | Model,
+    spec: Spec,
+    home: Path,
+    test: Path | None,
+    progress: Callable[[str], None],
+) -> tuple[Model | None, Dataset | None, Dataset | None]:
+    """The model if it needs no training here, the spec's table if it does, and the test rows."""
+    has_formula = spec.recommend and spec.recommend.formula is not None and not spec.diagnose
+    if isinstance(subject, Spec) and not (spec.has_pretest or (has_formula and not spec.data)):
+        if spec.recommend and spec.recommend.estimator and not test:
             raise SpecError(
                 "recommend.estimator may have seen the whole table; name other rows with --test"
             )
-        if spec.recommend.formula is None:
-            halves = _checked((given or _stratified_splits(spec, data, 2))[0])
-            advice = evaluate_advice(spec, home, halves, protocol, progress, jobs)
-        else:
-            advice = evaluate_formula(spec, home, given[0][1] if given else data, protocol)
-        files["recommend.json"] = advice.model_dump_json(indent=1)
-        first, *others = advice_sections(advice)
-        printed.append([first, *subgroup_sections(advice.subgroups)])
-        parts["recommend"] = printed[-1] + others
-    if spec.diagnose and (given or not spec.has_pretest):
-        diagnosis = evaluate_diagnosis(
-            spec,
-            given or _stratified_splits(spec, data, folds),
-            error_costs,
-            progress,
-            jobs,
-            protocol.by,
-        )
-        files["diagnose.json"] = diagnosis.model_dump_json(indent=1)
-        parts["diagnose"] = [diagnosis_section(diagnosis), error_rates_section(diagnosis)]
-        if diagnosis.pretest:
-            parts["diagnose"].append(pretest_section(diagnosis))
-        parts["diagnose"] += subgroup_sections(diagnosis.subgroups)
-        printed.append(parts["diagnose"])
-    files |= {f"{name}.svg": sections[0].svg for name, sections in parts.items()}
-    files["report.html"] = page(
-        spec.title or spec.name, [s for sections in parts.values() for s in sections]
-    )
-    return files, [section.table for sections in printed for section in sections if section.table]
+        data = read_dataset(spec, home)
+        return None, data, read_more_rows(spec, test, data) if test else None
+    model = subject if isinstance(subject, Model) else train(spec, Sources(home), progress)
+    if spec.has_pretest:
+        rows = _rows_with_a_pretest_chance(spec, model, test, progress) if test else None
+        return model, None, rows
+    if test is None:
+        raise SpecError("this is measured on rows that it never saw; name a table with --test")
+    like = Dataset.without_rows(model.schema, model.manifest.classes)
+    return model, None, read_more_rows(spec, test, like)
+
+
+def _is_training_table(model: Model, data: Dataset) -> bool:
+    """A model keeps no rows, so this goes by its counts and its features' ranges."""
+    facts = model.manifest.training
+    counts = np.bincount(data.labels, minlength=len(data.classes)).tolist()
+    ranges = [
+        (f.training_min, f.training_max) == (np.fmin.reduce(column), np.fmax.reduce(column))
+        for f, column in zip(model.schema, data.rows.T, strict=True)
+        if f.training_min is not None
+    ]
+    spreads = model.fitted.spreads if model.manifest.spec.recommend else None
+    is_spread_alike = spreads is None or np.allclose(spreads, data.imputed_rows().std(axis=0))
+    return counts == list(facts.class_counts.values()) and all(ranges) and is_spread_alike
 
 
 def _rows_with_a_pretest_chance(
@@ -126,8 +147,7 @@ def _rows_with_a_pretest_chance(
                 "if several have them, name one as target.column in the spec"
             )
         spec = spec.model_copy(update={"target": TargetSpec(column=found[0])})
-    nothing = Dataset(schema, np.zeros((0, len(schema))), np.zeros(0, np.int64), classes, 0)
-    data = read_more_rows(spec, test, nothing)
+    data = read_more_rows(spec, test, Dataset.without_rows(schema, classes))
     assert policy.pretest
     is_kept = np.all(policy.pretest.of_rows(data.rows) >= -ROUNDING, axis=1)
     is_kept &= ~np.isnan(data.rows[:, list(policy.pretest.columns)]).any(axis=1)
@@ -139,15 +159,6 @@ def _rows_with_a_pretest_chance(
     if left_out := int((~is_kept).sum()):
         progress(f"Left out {left_out:,} rows that are out of scope, or have no pre-test chance")
     return data.subset(is_kept)
-
-
-def _checked(halves: tuple[Dataset, Dataset]) -> tuple[Dataset, Dataset]:
-    held_out = halves[1]
-    if len(held_out.rows) < _FEWEST_HELD_OUT or len(set(held_out.labels)) < len(held_out.classes):
-        raise TableError(
-            f"judging advice needs at least {_FEWEST_HELD_OUT} held-out rows, with every class"
-        )
-    return halves
 
 
 def _stratified_splits(spec: Spec, data: Dataset, count: int) -> list[tuple[Dataset, Dataset]]:

@@ -12,7 +12,7 @@ from nextbest.training.evaluate.advice_results import (
     Outlook,
 )
 from nextbest.training.evaluate.diagnosis import DiagnosisEvaluation, Point
-from nextbest.training.evaluate.error_rates import Rate
+from nextbest.training.evaluate.intervals import shown
 from nextbest.training.evaluate.judges import FAMILIES
 from nextbest.training.evaluate.report import Chart, Section, Series, Table, figure
 from nextbest.training.evaluate.subgroups import Subgroup
@@ -23,8 +23,13 @@ _METHOD_NAMES = {
     "ifco": "ifco",
     "tree": "decision tree",
     "forest": "forest, all tests",
+    "logistic": "logistic, all tests",
 }
-_ABOUT_BASELINES = ", and the tree over its depth. The forest does every test."
+_ALL_TESTS = ("forest", "logistic")
+_ABOUT_BASELINES = (
+    ", and the tree over its depth. The forest and logistic regression do every test. Each "
+    "baseline names its class by the same costs as `auto`."
+)
 _COST_AXES = {"tests": "Mean tests", "spent": "Mean money spent"}
 
 
@@ -32,8 +37,8 @@ def advice_sections(evaluation: AdviceEvaluation) -> list[Section]:
     """The first section holds the main table, and the paper's Figures 1 to 4."""
     outlook = [_outlook_section(evaluation.outlook)] if evaluation.outlook else []
     if not evaluation.results:
-        return [_risk_model_section(evaluation), *outlook]
-    sections = [_advice_section(evaluation), *outlook, _risk_model_section(evaluation)]
+        return outlook
+    sections = [_advice_section(evaluation), *outlook]
     if evaluation.support:
         sections.insert(1, _support_section(evaluation.support))
     if scores := evaluation.indirect_r_squared:
@@ -96,6 +101,7 @@ def _advice_section(evaluation: AdviceEvaluation) -> Section:
         "percentile.",
         Table(header, [_budget_row(result) for result in evaluation.results], notes),
         figure(charts),
+        is_printed=True,
     )
 
 
@@ -123,8 +129,7 @@ def _support_section(support: dict[str, Support]) -> Section:
     return Section(
         "Support in the data",
         "For each direct feature, the probability that moving it goes with a lower risk, once the "
-        "other features are allowed for. It is from the training half, so a model of the whole "
-        "table may find more.",
+        "other features are allowed for. It is from the training rows.",
         Table(["Feature", "Probability", "Supported", "Advised"], rows),
     )
 
@@ -168,26 +173,13 @@ def _budget_row(result: BudgetResult) -> list[str]:
     ]
 
 
-def _risk_model_section(evaluation: AdviceEvaluation) -> Section:
-    predicted = [decile.predicted for decile in evaluation.calibration]
-    observed = Series(
-        "by tenth of predicted risk", predicted, [d.observed for d in evaluation.calibration]
-    )
-    ideal = Series("perfect", [0, predicted[-1]], [0, predicted[-1]], dashed=True)
-    fitted = (
-        f"Fit on {evaluation.training_rows:,} rows" if evaluation.training_rows else "A formula"
-    )
-    table = None
-    if risk := evaluation.risk:
-        header = ["AUC", "Brier score", "Of the base rate", "Mean risk", "Observed"]
-        scores = [f"{risk.auc:.3f}", f"{risk.brier:.4f}", f"{risk.brier_of_base_rate:.4f}"]
-        table = Table(header, [[*scores, f"{risk.mean_risk:.1%}", f"{risk.observed_rate:.1%}"]])
-    chart = Chart("Calibration", "Predicted risk", "Share with the outcome", [observed, ideal])
-    text = f"{fitted}, tested on {evaluation.held_out_rows:,} rows."
-    return Section("The risk model", text, table, figure([chart]))
+def diagnosis_sections(evaluation: DiagnosisEvaluation) -> list[Section]:
+    pretest = [_pretest_section(evaluation)] if evaluation.pretest else []
+    main = [_diagnosis_section(evaluation), _error_rates_section(evaluation)]
+    return main + pretest + subgroup_sections(evaluation.subgroups)
 
 
-def diagnosis_section(evaluation: DiagnosisEvaluation) -> Section:
+def _diagnosis_section(evaluation: DiagnosisEvaluation) -> Section:
     classes = list(evaluation.points[0].recall)
     header = ["Method", "Accuracy", "Tests", "Spent", "Calibration error"]
     rows = [
@@ -207,21 +199,22 @@ def diagnosis_section(evaluation: DiagnosisEvaluation) -> Section:
     return Section(
         "Diagnosis",
         f"{evaluation.rows:,} rows that training never saw. The policies are swept over the error "
-        f"cost{'.' if evaluation.pretest else _ABOUT_BASELINES}",
+        f"cost{_ABOUT_BASELINES if evaluation.points[-1].method in _ALL_TESTS else '.'}",
         Table(header + [f"Recall: {name}" for name in classes], rows),
         figure(charts),
+        is_printed=True,
     )
 
 
-def error_rates_section(evaluation: DiagnosisEvaluation) -> Section:
-    """The policies at the error cost that is nearest to the spec's, and the forest."""
+def _error_rates_section(evaluation: DiagnosisEvaluation) -> Section:
+    """The policies at the error cost that is nearest to the spec's, and two baselines."""
     costs = [point.error_cost for point in evaluation.points if point.error_cost is not None]
     nearest = min(costs, key=lambda cost: abs(cost - evaluation.error_cost))
 
     rows = [
-        [_method_name(point), name, *(_shown(rate) for _, rate in rates), _shown(point.referred)]
+        [_method_name(point), name, *(shown(rate) for _, rate in rates), shown(point.referred)]
         for point in evaluation.points
-        if point.error_cost == nearest or point.method == "forest"
+        if point.error_cost == nearest or point.method in _ALL_TESTS
         for name, rates in point.rates.items()
     ]
     return Section(
@@ -230,12 +223,13 @@ def error_rates_section(evaluation: DiagnosisEvaluation) -> Section:
         "bootstrap intervals. The positive and negative predictive values (PPV and NPV) hold only "
         "where each class is as common as in these rows.",
         Table(["Method", "Class", "Sensitivity", "Specificity", "PPV", "NPV", "Referred"], rows),
+        is_printed=True,
     )
 
 
-def pretest_section(evaluation: DiagnosisEvaluation) -> Section:
+def _pretest_section(evaluation: DiagnosisEvaluation) -> Section:
     rows = [
-        [name, _shown(g.auc, ".3f"), *map(_shown, (g.predicted, g.observed, g.calibration_gap))]
+        [name, shown(g.auc, ".3f"), *map(shown, (g.predicted, g.observed, g.calibration_gap))]
         for name, g in evaluation.pretest.items()
     ]
     return Section(
@@ -243,6 +237,7 @@ def pretest_section(evaluation: DiagnosisEvaluation) -> Section:
         "The formula against these rows, with 95% bootstrap intervals. Where the gap's interval "
         "leaves out zero, requests from this clinic need a `prior`.",
         Table(["Class", "AUC", "Mean pre-test chance", "Observed", "Gap"], rows),
+        is_printed=True,
     )
 
 
@@ -251,7 +246,10 @@ def subgroup_sections(by_column: dict[str, list[Subgroup]]) -> list[Section]:
         "Each subgroup of the held-out rows, with 95% bootstrap intervals. Where a gap's interval "
         "leaves out zero, the model's chances are too high or too low for that group."
     )
-    return [Section(f"By {name}", text, _subgroup_table(name, g)) for name, g in by_column.items()]
+    return [
+        Section(f"By {name}", text, _subgroup_table(name, groups), is_printed=True)
+        for name, groups in by_column.items()
+    ]
 
 
 def _subgroup_table(column: str, groups: list[Subgroup]) -> Table:
@@ -265,12 +263,8 @@ def _subgroup_table(column: str, groups: list[Subgroup]) -> Table:
     rows = []
     for group, own in zip(groups, last, strict=True):
         rates = [group.predicted, group.observed, group.calibration_gap, *own]
-        rows.append([group.group, f"{group.rows:,}", _shown(group.auc, ".3f"), *map(_shown, rates)])
+        rows.append([group.group, f"{group.rows:,}", shown(group.auc, ".3f"), *map(shown, rates)])
     return Table([column, "Rows", "AUC", *header], rows)
-
-
-def _shown(rate: Rate | None, form: str = ".1%") -> str:
-    return f"{rate.estimate:{form}} ({rate.low:{form}} to {rate.high:{form}})" if rate else "none"
 
 
 def _method_name(point: Point) -> str:
@@ -281,13 +275,13 @@ def _method_name(point: Point) -> str:
 
 def _diagnosis_chart(evaluation: DiagnosisEvaluation, klass: str | None, axis: str) -> Chart:
     """Plot the recall of `klass`, or accuracy if that is None, against tests or money spent."""
-    widest = max(getattr(p, axis) for p in evaluation.points if p.method != "forest")
+    widest = max(getattr(p, axis) for p in evaluation.points if p.method not in _ALL_TESTS)
     series = []
     for method, name in _METHOD_NAMES.items():
         scores = [(p, p.accuracy if klass is None else p.recall[klass]) for p in evaluation.points]
         x = [getattr(p, axis) for p, score in scores if p.method == method and score is not None]
         y = [score for p, score in scores if p.method == method and score is not None]
-        if method == "forest" and x:
+        if method in _ALL_TESTS and x:
             # The forest does every test, so a point at its own x would squash the other curves.
             # It is drawn as a horizontal line, with its x in the legend.
             series.append(Series(f"{name} ({x[0]:,.6g})", [0, widest], y * 2, dashed=True))

@@ -1,25 +1,24 @@
 """A model's figures for each subgroup of the held-out rows, with bootstrap intervals."""
 
-from collections.abc import Callable
+import re
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
-from sklearn.metrics import roc_auc_score
 
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.errors import TableError, quoted, suggestion
 from nextbest.spec.features import FeatureSpec
+from nextbest.spec.schema import Schema
 from nextbest.spec.values import tidy
 from nextbest.tables.cells import count_marks
 from nextbest.tables.table import Table
 from nextbest.training.data.dataset import Dataset
-from nextbest.training.evaluate.error_rates import Rate, rate
+from nextbest.training.evaluate.intervals import FEWEST_ROWS, Rate, auc, mean, rate
 
 _MOST_NUMBERS, _MOST_GROUPS = 10, 50
-_DRAWS = 400
-_FEWEST_ROWS = 5
 _EMPTY = "(empty)"
+_SEX_OR_AGE = re.compile(r"sex|gender|(is_?)?(fe)?male|age(_?(years|yrs?))?", re.IGNORECASE)
 
 Groups = dict[str, Bools]
 """By each subgroup's name, which rows are in it."""
@@ -64,6 +63,15 @@ def groups_of(parts: list[Dataset], column: str) -> Groups:
     return {name: np.array(names) == name for name in distinct}
 
 
+def usual_columns(schema: Schema) -> list[str]:
+    """The features that hold sex and age, which every validation is split by."""
+    return [
+        feature.name
+        for feature in schema
+        if (feature.fhir and feature.fhir.patient) or _SEX_OR_AGE.fullmatch(feature.name)
+    ]
+
+
 def _other_column(parts: list[Dataset], column: str) -> tuple[list[str], Floats]:
     """The cells of a column that is no feature, as text and, where they are one, as a number."""
     assert parts[0].origin
@@ -97,15 +105,16 @@ def _by_quartile(numbers: Floats, is_known: Bools) -> Groups:
     return groups | ({} if is_known.all() else {_EMPTY: ~is_known})
 
 
-def of_risks(name: str, happened: Bools, risks: Floats, weights: Floats) -> Subgroup:
+def of_risks(name: str, happened: Bools, risks: Floats, weights: Floats, persons: Ints) -> Subgroup:
     """The arrays are for the group's own rows."""
+    is_repeated = len(np.unique(persons)) < len(persons)
     return Subgroup(
         group=name,
         rows=len(risks),
-        auc=auc(happened, risks, weights),
-        predicted=mean(risks, weights),
-        observed=rate(happened, weights),
-        calibration_gap=_gap(risks, happened, weights),
+        auc=auc(happened, risks, weights, persons),
+        predicted=mean(risks, weights, persons),
+        observed=mean(happened, weights, persons) if is_repeated else rate(happened, weights),
+        calibration_gap=_gap(risks, happened, weights, persons),
     )
 
 
@@ -117,37 +126,16 @@ def of_diagnoses(
         each: rate(said[labels == c] != c, weights[labels == c]) for c, each in enumerate(classes)
     }
     figures = {"auc": auc(labels == 1, second, weights) if len(classes) == 2 else None}
-    return of_risks(name, said == labels, confidence, weights).model_copy(
+    return of_risks(name, said == labels, confidence, weights, np.arange(len(said))).model_copy(
         update=figures | {"misses": misses}
     )
 
 
-def mean(values: Floats, weights: Floats) -> Rate | None:
-    if len(values) < _FEWEST_ROWS or np.isnan(values).any():
-        return None
-    return _bootstrapped(lambda drawn: float(np.average(values, weights=drawn)), weights)
-
-
-def _gap(chances: Floats, happened: Bools, weights: Floats) -> Rate | None:
+def _gap(chances: Floats, happened: Bools, weights: Floats, persons: Ints) -> Rate | None:
     """With next to no events, resampling rows would give a falsely narrow interval."""
-    if min(happened.sum(), (~happened).sum()) >= _FEWEST_ROWS:
-        return mean(chances - happened, weights)
+    if min(happened.sum(), (~happened).sum()) >= FEWEST_ROWS:
+        return mean(chances - happened, weights, persons)
     if (predicted := mean(chances, weights)) is None or (seen := rate(happened, weights)) is None:
         return None
     low, high = predicted.low - seen.high, predicted.high - seen.low
     return Rate(estimate=predicted.estimate - seen.estimate, low=low, high=high)
-
-
-def auc(happened: Bools, scores: Floats, weights: Floats) -> Rate | None:
-    if min(happened.sum(), (~happened).sum()) < _FEWEST_ROWS:
-        return None
-    return _bootstrapped(
-        lambda drawn: roc_auc_score(happened, scores, sample_weight=drawn), weights
-    )
-
-
-def _bootstrapped(figure: Callable[[Floats], float], weights: Floats) -> Rate:
-    rng, estimate = np.random.default_rng(0), figure(weights)
-    draws = [figure(weights * rng.exponential(size=len(weights))) for _ in range(_DRAWS)]
-    low, high = np.quantile(draws, [0.025, 0.975])
-    return Rate(estimate=estimate, low=min(low, estimate), high=max(high, estimate))
