@@ -44,7 +44,7 @@ def test_the_benefit_is_everyones_unless_it_says_otherwise(tmp_path, only_cases)
     path, held_out = write_spec(tmp_path, cohort_spec(), cohort()), cohort(20, seed=5)
     held_out.to_csv(tmp_path / "test.csv", index=False)
     protocol = Protocol(budgets=[1], **{"everyone": False} if only_cases else {})
-    files, (table,) = evaluate(
+    files, (*_, table) = evaluate(
         read_spec(path), tmp_path, tmp_path / "test.csv", protocol, 2, (), print, 1
     )
     model, found = nextbest.train(path), json.loads(files["recommend.json"])

@@ -30,7 +30,7 @@ def test_the_figures_are_those_of_real_interviews_on_the_held_out_table(tmp_path
     )
     assert "forest, all tests" in result.stdout, result.stderr
     points = json.loads((tmp_path / "out" / "diagnose.json").read_text())["points"]
-    assert {point["method"] for point in points} == {"auto", "ifco", "tree", "forest"}
+    assert {point["method"] for point in points} == {"auto", "ifco", "tree", "forest", "logistic"}
 
     model, said, spent = nextbest.train(path), [], 0
     for _, patient in held_out.iterrows():

@@ -50,7 +50,7 @@ def test_what_is_no_patient_is_left_out(tmp_path, lines):
     ("table", "keys", "cause"),
     [
         ([HEAD, *BODY, "Total,,\n"], {}, r"skip_rows = \[202\]"),
-        (CLEAN.assign(hours=[-3, -1, -3, *CLEAN.hours[3:]]), {}, "holds -3 and -1"),
+        (CLEAN.assign(hours=[-3, -1, -3, *CLEAN.hours[3:]]), {}, "holds -3, -1"),
         (CLEAN.assign(futime=RNG.integers(1, 900, 200)), {}, "follow-up time"),
         (CLEAN.assign(wtmec=RNG.lognormal(9, 0.7, 200)), {}, "survey's weight"),
         (CLEAN.assign(tstart=CLEAN.hours, tstop=CLEAN.hours + 1), {}, "interval of follow-up"),

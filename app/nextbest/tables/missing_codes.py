@@ -52,7 +52,7 @@ def is_never_zero(name: str, low: float, high: float) -> bool:
 def likely_codes(name: str, numbers: Floats) -> list[int | float]:
     """The suspect values, in order. `numbers`, of shape (values,), has no empty cells."""
     values, counts = np.unique(numbers, return_counts=True)
-    is_customary = np.array([bool(_CUSTOMARY.fullmatch(str(tidy(v)))) for v in values.tolist()])
+    is_customary = np.array([_CUSTOMARY.fullmatch(str(tidy(v))) for v in values.tolist()], bool)
     is_customary |= np.isin(values, negative := _negative_codes(name, numbers))
     if len(values) < 3 or (~is_customary).sum() < 2:
         return []

@@ -1,6 +1,6 @@
 """Whether a risk is right: calibration, discrimination, and what acting on a threshold would do."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -37,8 +37,8 @@ class Scored(NamedTuple):
     weights: Floats
     persons: Ints
 
-    def only(self, rows: Bools | Ints) -> Self:
-        return self._make(each[rows] for each in self)
+    def only(self, rows: Bools | Ints) -> "Scored":
+        return Scored(self.happened[rows], self.risks[rows], self.weights[rows], self.persons[rows])
 
 
 class CalibrationBin(BaseModel):
