@@ -18,7 +18,7 @@ def compare(split: data.Split, budgets: list[float], people: int) -> Iterator[li
     for name, (settings, solver) in SET_UPS.items():
         variant = split.with_settings("recommend", **settings)
         protocol = Protocol([solver], budgets, people=people, everyone=False)
-        result = evaluate_advice(variant.fit(), *variant.both_parts(), protocol, lambda _: None)
+        result = evaluate_advice(variant.fit(), variant.both_parts()[1], protocol, lambda _: None)
         for row in advice_sections(result)[0].table.rows:
             yield [f"{result.model} ({result.people})", name, *row[1:-1], f"{result.risk.auc:.3f}"]
 

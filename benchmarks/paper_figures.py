@@ -14,7 +14,7 @@ SOLVERS = ["ga", *(name for name in PAPER_SOLVERS if name != "ga")]
 
 def reproduce(split: data.Split, protocol: Protocol, budget: float) -> list[list[str]]:
     split = split.with_settings("recommend", forest=FULLY_GROWN, effects="joint")
-    result = evaluate_advice(split.fit(), *split.both_parts(), protocol, lambda _: None)
+    result = evaluate_advice(split.fit(), split.both_parts()[1], protocol, lambda _: None)
     Path(f"{result.model}.svg").write_text(advice_sections(result)[0].svg)
     return [
         [

@@ -213,6 +213,10 @@ class Model:
         settings_for(self.fitted, settings, faults)
         return settings
 
+    def part(self, name: str) -> Part | None:
+        """A stored part that serving does not read."""
+        return unpack(self._packed[name], name) if name in self._packed else None
+
     def record_probes(self) -> Probes:
         """Make up a few rows, and note what each part says of them, for `load` to compare with."""
         rng = np.random.default_rng(0)

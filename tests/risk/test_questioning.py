@@ -62,6 +62,13 @@ def test_the_risk_keeps_its_direction(model, table):
         assert np.diff(risks).min() > -1e-12
 
 
+def test_diagnose_keeps_a_direction_that_the_rows_deny(table):
+    spec = {"name": "m", "target": {"column": "y", "avoid": 0}, "diagnose": {}}
+    model = nextbest.train(spec | {"features": {"nodes": {"direction": "+"}, "kg": {}}}, data=table)
+    chances = [model.diagnose({"nodes": n, "kg": 80}).posterior["0"] for n in range(10)]
+    assert np.diff(chances).min() > -1e-9
+
+
 def test_diagnose_agrees_with_predict_and_reads_aloud(model, table):
     for person in table.drop(columns="y")[:10].to_dict("records"):
         step = model.diagnose(person)

@@ -74,8 +74,27 @@ def test_an_outcome_of_pure_chance_stays_so_with_several_rows_a_person(has_ids):
     rng = np.random.default_rng(1)
     people = pd.DataFrame(rng.normal(size=(120, 5)).round(2)).add_prefix("x")
     table = pd.concat([people.assign(y=rng.integers(2, size=120), who=range(120))] * 6)
-    table = table.assign(x0=rng.normal(size=720)) if has_ids else table.drop(columns="who")
+    table = table.assign(x0=rng.normal(size=720))
+    table = table.assign(x1=rng.normal(size=720)) if has_ids else table.drop(columns="who")
     target = {"column": "y", "avoid": 1} | ({"person": "who"} if has_ids else {})
     spec = {"name": "m", "target": target, "recommend": {"forest": {"n_estimators": 40}}}
     model = nextbest.train(spec | {"other_features": {}}, data=table.reset_index(drop=True))
     assert model.describe().quality.risk.auc < 0.62
+
+
+def test_a_total_under_the_header_and_a_spread_at_the_end_are_no_patients(tmp_path):
+    named = [f"p{i},{line}" for i, line in enumerate(BODY)]
+    lines = [f"who,{HEAD}", "Total,16000,1100,99\n", *named, "Mean,80,5.5,0.5\n", "SD,20,3.4,0.5\n"]
+    assert drafted(saved(tmp_path, lines))["table"]["skip_rows"] == [2, 203, 204]
+
+
+@pytest.mark.parametrize("name", ["dtime", "tte", "PFS", "TimeToRecurrence"])
+def test_a_follow_up_time_of_any_usual_name_is_no_feature(tmp_path, name):
+    times = RNG.integers(1, 900, 200) // (1 + CLEAN.y)
+    table = CLEAN.assign(**{name: times}, other=times - RNG.integers(2, size=200))
+    assert list(drafted(saved(tmp_path, table))["features"]) == ["kg", "hours"]
+
+
+def test_a_rare_minus_one_is_no_outcome(tmp_path):
+    target = drafted(saved(tmp_path, CLEAN.assign(y=[-1] * 9 + [*CLEAN.y[9:]])))["target"]
+    assert (target["missing"], target["avoid"]) == ([-1], 1)

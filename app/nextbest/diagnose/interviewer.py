@@ -144,14 +144,14 @@ class Interviewer:
         self._cache_lock = threading.Lock()
 
     def probe(self, rows: Floats) -> dict[str, Floats]:
-        """Each policy's posterior, (rows, classes), for complete rows, (rows, features).
+        """Each policy's posterior, (rows, classes), for (rows, features), with NaN if unknown.
 
         Training records these, and loading checks that the model still gives them.
         """
         posteriors: dict[str, Floats] = {}
         for name, policy in self.policies.items():
             class_model = policy.class_model
-            answers = class_model.bins.answers(rows).tolist()
+            answers = [row[row >= 0].tolist() for row in class_model.bins.answers(rows)]
             weights = np.array([class_model.component_weights(row) for row in answers])
             posteriors[name] = class_model.class_posterior(weights)
         return posteriors

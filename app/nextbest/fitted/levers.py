@@ -61,7 +61,8 @@ class LeverSet:
             levers[field][first:] = 1
         self.records, self.levels = frozen(levers), frozen(np.array(levels, np.float64))
 
-        self.groups = [*range(first), *(a.group or first + i for i, a in enumerate(actions.specs))]
+        shared = (a.group or (a.learn and f"arm of {a.learn.column}") for a in actions.specs)
+        self.groups = [*range(first), *(name or first + i for i, name in enumerate(shared))]
         """A plan moves at most one lever of a group."""
         is_shared = [a == b for a in self.groups for b in self.groups]
         self.rivals: Bools = np.array(is_shared, bool).reshape(len(levers), len(levers))
@@ -74,7 +75,7 @@ class LeverSet:
         if any(schema[column].role == "indirect" for column in counted):
             counted = [*counted, *self.columns]
         through_features = actions.touches @ np.isin(actions.moved, counted)
-        has_own = np.array([action.hazard_ratio is not None for action in actions.specs], bool)
+        has_own = np.array([action.has_own_effect for action in actions.specs], bool)
         self.reach_a_ratio = np.append(np.isin(self.columns, counted), through_features | has_own)
         """The levers whose move a hazard ratio may count."""
 

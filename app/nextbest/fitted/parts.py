@@ -16,6 +16,7 @@ from nextbest.fitted.estimator import BatchedEstimator
 from nextbest.fitted.evidence import DataEvidence
 from nextbest.fitted.formula import FormulaRisk
 from nextbest.fitted.joint import JointKernelRegression
+from nextbest.fitted.learned import LEARNED_EFFECTS, LearnedEffect
 from nextbest.fitted.levers import LeverSet
 from nextbest.fitted.lifetime import Lifetime
 from nextbest.fitted.outliers import OutlierDetector
@@ -49,6 +50,7 @@ class Fitted:
     outliers: OutlierDetector | None = None
     spreads: Floats | None = None
     evidence: DataEvidence | None = None
+    learned: Mapping[str, LearnedEffect] = field(default_factory=dict, kw_only=True)
     version: str = field(default="", kw_only=True)
 
     @classmethod
@@ -87,6 +89,10 @@ class Fitted:
             outliers,
             spreads,
             evidence,
+            learned={
+                name: LearnedEffect.from_part(parts[LEARNED_EFFECTS][name], schema)
+                for name in spec.learned
+            },
             version=version,
         )
 

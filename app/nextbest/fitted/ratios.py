@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from nextbest.api import Faults
 from nextbest.arrays import Bools, Floats, Ints, frozen
 from nextbest.compiled import compiled, lean
 from nextbest.errors import SpecError
+from nextbest.fitted.learned import PersonalEffect
 from nextbest.spec.actions import ActionSet
 from nextbest.spec.derived import Derivation
 from nextbest.spec.features import HazardRatio, keyed_ratios
@@ -47,7 +49,10 @@ class HazardRatios:
         self._columns = frozen(np.array(list(features), np.int64))
         self._held = np.array(schema.counted_by_ratios, np.int64)
         self.limits = frozen(np.array([feature.advice_limits for feature in schema]))
-        self.exist = bool(features) or any(action.hazard_ratio for action in actions.specs)
+        self.exist = bool(features) or any(action.has_own_effect for action in actions.specs)
+        observed = [bool(a.learn and not a.learn.randomised) for a in actions.specs]
+        self.is_observed = np.array(observed, np.bool_)
+        """(actions,): those whose ratio is learned from a table that was not randomised."""
         self.follow_changes = any(feature.role != "fixed" for feature in features.values())
         """Whether they may count in a plan that takes no action."""
 
@@ -69,11 +74,22 @@ class HazardRatios:
         """(the main outcome and then the others, features and then actions, 3): the log ratio for a
         change of one unit, its standard error, and the years until it is full."""
 
-    def for_person(self, person: Instance, closed: set[str], faults: Faults) -> Self:
-        """The same with its formulas worked out, but for those of the `closed` actions."""
-        if not self._personal:
+    def for_person(
+        self,
+        person: Instance,
+        closed: set[str],
+        learned: Mapping[int, PersonalEffect],
+        faults: Faults,
+    ) -> Self:
+        """The same with its formulas worked out, but for those of the `closed` actions.
+
+        `learned` has the person's own ratios, by the action's position.
+        """
+        if not (self._personal or learned):
             return self
         own, table = copy.copy(self), self.table.copy()
+        for action, effect in learned.items():
+            table[0, len(person.row) + action, :2] = effect.log_ratio, effect.error
         for ratio in self._personal:
             if 0 < (value := ratio.value(person.row[None])[0]) < math.inf:
                 table[*ratio.place, 0] = math.log(value) / ratio.per

@@ -9,6 +9,7 @@ import numpy as np
 
 from nextbest.api import Faults
 from nextbest.arrays import Bools, Floats, Records, frozen
+from nextbest.fitted.learned import PersonalEffect
 from nextbest.fitted.levers import LeverSet
 from nextbest.fitted.parts import Fitted
 from nextbest.fitted.ratios import HazardRatios
@@ -21,7 +22,14 @@ from nextbest.spec.actions import Offer
 from nextbest.spec.formulas import Formula
 
 Reason = Literal[
-    "refused", "rule", "not_eligible", "no_figure", "unsupported", "unknown_value", "not_best"
+    "refused",
+    "rule",
+    "not_eligible",
+    "no_overlap",
+    "no_figure",
+    "unsupported",
+    "unknown_value",
+    "not_best",
 ]
 _MOST_WAYS = 64
 _WITHOUT_EVIDENCE = ("no_figure", "unsupported")
@@ -182,7 +190,11 @@ def choices_for(fitted: Fitted, person: Person, settings: Settings, faults: Faul
     ineligible = {
         n for n, is_so in zip(fitted.actions.names, offer.is_eligible, strict=True) if not is_so
     }
-    ratios = fitted.ratios.for_person(instance, ineligible, faults)
+    learned = {
+        lever_set.indices[name] - first: effect.for_person(instance, person.risk)
+        for name, effect in fitted.learned.items()
+    }
+    ratios = fitted.ratios.for_person(instance, ineligible, learned, faults)
     mode, limits = settings.request.indirect, settings.limits
     transition = Transition(fitted, instance, mode, offer.amounts, limits)
     if mode == "replace":
@@ -197,7 +209,7 @@ def choices_for(fitted: Fitted, person: Person, settings: Settings, faults: Faul
     for index, cost in settings.costs.items():
         levers["cost_up"][index] = cost
     closed: dict[int, Closed] = {}
-    for index, why in _reasons(fitted, person, settings, offer):
+    for index, why in _reasons(fitted, person, settings, offer, learned):
         earlier = closed.setdefault(index, why)
         if why.needs and (earlier.needs or earlier.reason in _WITHOUT_EVIDENCE):
             closed[index] = earlier._replace(needs=earlier.needs | why.needs)
@@ -215,7 +227,11 @@ def choices_for(fitted: Fitted, person: Person, settings: Settings, faults: Faul
 
 
 def _reasons(
-    fitted: Fitted, person: Person, settings: Settings, offer: Offer
+    fitted: Fitted,
+    person: Person,
+    settings: Settings,
+    offer: Offer,
+    learned: dict[int, PersonalEffect],
 ) -> Iterator[tuple[int, Closed]]:
     """Every reason for which a lever is closed. A lever's first is the one that is given."""
     lever_set, verdict, schema = fitted.levers, person.verdict, fitted.schema
@@ -233,6 +249,13 @@ def _reasons(
     for action, is_eligible in enumerate(offer.is_eligible):
         if not is_eligible and action not in offer.unknown:
             yield first + action, Closed("not_eligible")
+    for action, effect in learned.items():
+        if not effect.has_overlap:
+            yield first + action, Closed("no_overlap")
+        elif effect.needs:
+            yield first + action, Closed("unknown_value", frozenset(effect.needs))
+        elif not effect.is_supported:
+            yield first + action, Closed("unsupported")
     if person.risk is None and not person.needed:
         for index in np.flatnonzero(~lever_set.reach_a_ratio).tolist():
             yield index, Closed("no_figure")

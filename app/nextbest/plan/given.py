@@ -19,6 +19,7 @@ from nextbest.spec.schema import Schema
 _WHY_NOT = {
     "refused": "this request also locks it",
     "rule": "a rule of the model locks it for this person",
+    "no_overlap": "the training table has too few people like this one in one of its arms",
     "not_eligible": "this person is not eligible for it",
 }
 

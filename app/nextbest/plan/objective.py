@@ -89,12 +89,19 @@ class Objective:
                 own[plan] = self._model.risk(seen[plan : plan + 1])[0]
         risks = under_hazard_ratio(own, log_ratios)
         by_data = self._by_data(seen[:count], self.risk_today - own[:count])
-        return [
+        assessments = [
             Assessment(risk, math.exp(log), self._benefit(log, error, drops), row)
             for risk, log, error, drops, row in zip(
                 risks.tolist(), log_ratios.tolist(), errors.tolist(), by_data, seen, strict=False
             )
-        ], risks[count:]
+        ]
+        if self._fitted.learned and states.actions.shape[1]:
+            is_observed = states.actions & self._ratios.is_observed
+            rest = self.split(states._replace(actions=states.actions & ~is_observed)).log_ratios
+            for at, each in enumerate(assessments):
+                if each.benefit and is_observed[at].any():
+                    each.benefit.basis = "mixed" if rest[at] else "data"
+        return assessments, risks[count:]
 
     def outlook(self, row: Floats, taken: Bools, assessment: Assessment) -> dict[str, Any]:
         """The fields of a Plan that give its years and other outcomes. It leads to `row`.

@@ -40,6 +40,8 @@ def not_taken(
             reason = why.reason
             if reason == "no_figure":
                 reason = "unknown_value" if why.needs or person.needed else "not_eligible"
+            elif reason == "unsupported":
+                reason = "not_best"
         elif index in unpaid and reason == "not_best":
             reason = "budget"
         found.append(
@@ -60,10 +62,16 @@ def about_the_omitted(
     schema, lever_set, levers = fitted.schema, fitted.levers, choices.levers
     warnings, unsupported, offer = [], [], choices.offer
     for index, (reason, needs) in sorted(choices.closed.items()) if not person.needed else ():
-        if reason == "unsupported":
-            is_known = lever_set.columns[index] not in person.instance.imputed
+        if reason == "no_overlap":
+            message = (
+                f"{lever_set.labels[index]}: people like this one almost never had it, or almost "
+                "always did, so the training data cannot show what it does for them."
+            )
+            warnings.append(Notice(code=reason, action=lever_set.names[index], message=message))
+        elif reason == "unsupported":
+            is_known = levers["column"][index] not in person.instance.imputed
             if is_known and levers["low"][index] < levers["high"][index]:
-                unsupported.append(lever_set.features[index])
+                unsupported.append(index)
         if not needs:
             continue
         name, label, unknown = lever_set.names[index], lever_set.labels[index], sorted(needs)
@@ -85,10 +93,11 @@ def about_the_omitted(
             )
     if unsupported:
         message = (
-            f"Left out of the plan: {', '.join(f.label for f in unsupported)}. The training data "
-            "do not show that a change there lowers this risk. It may still matter for health."
+            f"Left out of the plan: {', '.join(lever_set.labels[i] for i in unsupported)}. The "
+            "training data do not show that this would lower the risk. It may still matter for "
+            "health."
         )
-        names = [feature.name for feature in unsupported]
+        names = [lever_set.names[index] for index in unsupported]
         warnings.insert(0, Notice(code="not_supported", features=names, message=message))
     for first, *_ in _unpaid(choices, taken):
         message = f"{lever_set.labels[first]}: this is indicated, but the plan has no room for it."
@@ -116,8 +125,8 @@ def why_no_steps(
         message = "Too little is known about this person to advise a change yet."
     elif can_move:
         code, message = "no_gain", "None of the steps that this model can offer lowers this risk."
-    elif "not_supported" in codes:
-        message = "No feature is both free to move and supported by the training data."
+    elif codes & {"not_supported", "no_overlap"}:
+        message = "No step is both open and supported by the training data."
     return [Notice(code=code, message=message)]
 
 

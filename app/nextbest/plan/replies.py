@@ -88,7 +88,9 @@ class Benefit(BaseModel):
     basis: Basis = Field(description="What the estimate rests on.")
 
 
-NotTakenReason = Literal["refused", "rule", "not_eligible", "unknown_value", "budget", "not_best"]
+NotTakenReason = Literal[
+    "refused", "rule", "not_eligible", "unknown_value", "no_overlap", "budget", "not_best"
+]
 
 
 class NotTaken(BaseModel):
@@ -122,7 +124,7 @@ class Support(BaseModel):
     probability: float = Field(
         description="That the best allowed move of this feature goes with a lower risk."
     )
-    supported: bool = Field(description="Whether that is more likely than not.")
+    supported: bool = Field(description="Whether the data are reason enough to move it.")
     advised: bool = Field(description="Whether plans may move it.")
 
 

@@ -168,7 +168,7 @@ class ActionSet:
         ratios = (schema[column].hazard_ratio for column in self.moved)
         is_neutral = np.array([ratio is not None and ratio.value == 1 for ratio in ratios], bool)
         by_trials = self.touches @ (has_ratio & ~is_neutral)
-        has_own = np.array([action.hazard_ratio is not None for action in self.specs], bool)
+        has_own = np.array([action.has_own_effect for action in self.specs], bool)
         return np.asarray(self.touches & ~has_own[:, None] & (has_ratio | ~by_trials[:, None]))
 
     def _checked_moves(self, name: str) -> list[_Move]:

@@ -29,6 +29,7 @@ class TargetSpec(Strict):
     at_most: Bound | None = None
     at_least: Bound | None = None
     time: str | None = None
+    time_unit: Literal["days", "weeks", "months", "years"] | None = None
     horizon: Annotated[Amount, Field(gt=0)] | None = None
     competing: list[Scalar] | None = None
     weight: str | None = None
@@ -58,9 +59,11 @@ class TargetSpec(Strict):
     def outcome(self, title: str | None) -> str:
         """The outcome to avoid, in words. A risk means nothing without its horizon."""
         by_when = f" by {self.time} {tidy(self.horizon)}" if self.horizon else ""
+        if self.time_unit and self.horizon:
+            by_when = f" within {tidy(self.horizon)} {self.time_unit}"
         if title:
-            unit = re.search(r"(day|week|month|year)s?", self.time or "", re.IGNORECASE)
-            span = f"{tidy(self.horizon or 0)} {unit[1].lower()}" if unit else None
+            unit = re.search(r"day|week|month|year", (self.time_unit or self.time or "").lower())
+            span = f"{tidy(self.horizon or 0)} {unit[0]}" if unit else None
             if span and span in title.lower().replace("-", " "):
                 return title
             return title + (f", within {span}{'s' * (self.horizon != 1)}" if span else by_when)
@@ -237,6 +240,21 @@ class Rule(Strict):
         return self
 
 
+class Learn(Strict):
+    """Where the table says who had an action: `value` in `column`, where others have `against`."""
+
+    column: str
+    value: Scalar
+    against: Scalar
+    randomised: bool = False
+
+    @model_validator(mode="after")
+    def _has_two_arms(self) -> Self:
+        if identity(self.value) == identity(self.against):
+            raise ValueError("value and against must be two different arms")
+        return self
+
+
 class Action(Strict):
     """One [actions.NAME] table of model.toml: something that a person does wholly or not at all."""
 
@@ -254,7 +272,13 @@ class Action(Strict):
     cap: dict[str, Amount] = Field(default_factory=dict)
     hazard_ratio: HazardRatio | None = None
     hazard_ratios: dict[str, HazardRatio] | None = None
+    learn: Learn | None = None
     source: str | None = None
+
+    @property
+    def has_own_effect(self) -> bool:
+        """Whether one ratio, stated or learned, counts all that it does to the risk."""
+        return bool(self.hazard_ratio or self.learn)
 
     @property
     def moved(self) -> list[str]:
@@ -262,10 +286,13 @@ class Action(Strict):
 
     @model_validator(mode="after")
     def _has_a_clear_effect(self) -> Self:
-        if not (self.moved or keyed_ratios(self) or self.indicated_when):
+        if not (self.moved or keyed_ratios(self) or self.indicated_when or self.learn):
             raise ValueError(
-                "does nothing; give it a set, a multiply, an add, a hazard ratio or indicated_when"
+                "does nothing; give it a set, a multiply, an add, a hazard ratio, learn or "
+                "indicated_when"
             )
+        if self.learn and self.hazard_ratio:
+            raise ValueError("learn and hazard_ratio each give its effect; keep one")
         for key in (key for key, ratio in keyed_ratios(self).items() if ratio.per is not None):
             raise ValueError(f"{key} takes no `per` here, since an action is all or nothing")
         if self.notice_when is not None and self.notice is None:
@@ -332,6 +359,17 @@ class Spec(Strict):
         return self.target.outcome(self.title) if self.title else self.name
 
     @property
+    def learned(self) -> dict[str, Learn]:
+        """The actions whose effects come from the table."""
+        return {name: action.learn for name, action in self.actions.items() if action.learn}
+
+    @property
+    def other_columns(self) -> list[str]:
+        """The columns that training reads, and that are no features."""
+        arms = (learn.column for learn in self.learned.values())
+        return list(dict.fromkeys([*self.target.columns, *arms]))
+
+    @property
     def has_pretest(self) -> bool:
         """Whether its diagnosis comes from published figures, and from no table."""
         return self.diagnose is not None and self.diagnose.pretest is not None
@@ -370,6 +408,24 @@ class Spec(Strict):
                 raise ValueError(f"a {key} is for one feature, not for other_features")
         if self.other_features and self.other_features.role == "derived":
             raise ValueError("other_features are columns of the table, so they cannot be derived")
+        return self
+
+    @model_validator(mode="after")
+    def _arms_fit_together(self) -> Self:
+        for name, learn in self.learned.items():
+            key, column = f"actions.{name}.learn", quoted(learn.column)
+            if learn.column in (*self.features, *self.target.columns):
+                raise ValueError(
+                    f"{key}: {column} holds a treatment, so it is no feature or target"
+                )
+            for other, its in self.learned.items():
+                if other == name or its.column != learn.column:
+                    continue
+                groups = {self.actions[each].group for each in (name, other)}
+                if len(groups) > 1 or identity(its.against) != identity(learn.against):
+                    raise ValueError(f"{key}: the arms of {column} need one `against` and `group`")
+                if identity(its.value) == identity(learn.value):
+                    raise ValueError(f"{key}: actions.{other} has the same arm")
         return self
 
     @model_validator(mode="after")

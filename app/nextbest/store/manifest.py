@@ -40,12 +40,34 @@ class IndirectQuality(BaseModel):
     r_squared: float = Field(description="On rows that were left out of the fit.")
 
 
+class MeanEffect(BaseModel):
+    """The mean drop in risk among those whom the table can speak for, with a 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+class Arms(BaseModel):
+    """How alike the treated and the others were. Each pair has the treated first."""
+
+    rows: tuple[int, int]
+    events: tuple[int, int]
+    overlap: float = Field(description="The share of rows whose like are in both arms.")
+    varies_with: list[str]
+    balance: dict[str, tuple[float, float]] = Field(
+        description="By feature, the standardised difference before and after weighting."
+    )
+
+
 class Quality(BaseModel):
     beliefs: BeliefQuality | None = None
     min_recall: dict[PolicyName, RecallFloor] = Field(default_factory=dict)
     risk: RiskQuality | None = None
     indirect: dict[str, IndirectQuality] = Field(default_factory=dict)
     support: dict[str, Support] = Field(default_factory=dict, description="By direct feature.")
+    learned: dict[str, MeanEffect] = Field(default_factory=dict, description="By action.")
+    arms: dict[str, Arms] = Field(default_factory=dict, description="By action that is learned.")
 
 
 class Probes(BaseModel):

@@ -11,6 +11,7 @@ from nextbest.spec.values import tidy
 
 _CUSTOMARY = re.compile(r"-1|-?(7+|8+|9+|666+|9+[5-8]|99+\.9+)")
 _FEWEST_ROWS = 10
+_RARE = 0.15
 _UNKNOWN = re.compile(
     r"refus|declined|(don.?t|do not) know|unknown|not (sure|known|ascertained|stated|asked)"
     r"|not answered|no answer|(not |in)applicable|missing|prefer not|\bdk\b",
@@ -82,6 +83,14 @@ def evident_codes(name: str, numbers: Floats) -> list[int | float]:
     return sorted(
         {*map(tidy, evident), *(code for code in family if np.sign(code - rest[0]) in sides)}
     )
+
+
+def evident_codes_of_a_target(name: str, numbers: Floats) -> list[int | float]:
+    """A few negative numbers beside two answers are no third class."""
+    is_negative = numbers < 0
+    if len(np.unique(numbers[~is_negative])) == 2 and 0 < is_negative.mean() < _RARE:
+        return list(map(tidy, np.unique(numbers[is_negative]).tolist()))
+    return evident_codes(name, numbers)
 
 
 def describe_codes(codes: Sequence[float], numbers: Floats) -> str:

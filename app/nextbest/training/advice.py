@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nextbest.arrays import Floats, Part
-from nextbest.errors import SpecError, listed
+from nextbest.errors import SpecError, listed, quoted
 from nextbest.fitted.effects import EffectModel, NoEffects
 from nextbest.fitted.evidence import DataEvidence
 from nextbest.fitted.formula import FormulaRisk
+from nextbest.fitted.learned import LEARNED_EFFECTS, LearnedEffect
 from nextbest.fitted.parts import SPREADS, Fitted
 from nextbest.fitted.risk import RiskModel
 from nextbest.fitted.smooth import SmoothModel
@@ -20,6 +21,7 @@ from nextbest.spec.actions import ActionSet
 from nextbest.spec.features import SIGNS
 from nextbest.spec.model_toml import Spec
 from nextbest.store.manifest import Quality, RiskQuality
+from nextbest.training.baseline import BASELINE, fit_baseline
 from nextbest.training.data.dataset import Dataset
 from nextbest.training.data.target import avoided_class
 from nextbest.training.effects import check_moves_with, fit_and_score_effects
@@ -29,6 +31,7 @@ from nextbest.training.forest import fit_forest, risk_signs
 from nextbest.training.population import fit_imputer, fit_outliers
 from nextbest.training.smooth import fit_smooth
 from nextbest.training.support import find_support, share_that_holds
+from nextbest.training.treatments.effect import learn_effect
 
 _FEWEST_CASES_SCORED = 5
 _PEOPLE_IN_A_CURVE, _VALUES_IN_A_CURVE = 200, 25
@@ -49,6 +52,8 @@ class RecommendTrainer:
 
     def fit(self, estimator: Any, held_out: Dataset | None, will_be_saved: bool) -> dict[str, Part]:
         """The parts to store. Without an `estimator` or a formula, a forest is trained."""
+        learned = self._learned_effects()
+        held_out = held_out and held_out.untreated()
         data, rows, smooth = self._data, self._data.imputed_rows(), None
         if self._settings.formula is not None:
             risk_model = formula_risk(self._settings.formula, data, self._avoid)
@@ -66,15 +71,36 @@ class RecommendTrainer:
             each.part_name: each.to_part() for each in (risk_model, effect_model, outliers, imputer)
         }
         parts[SPREADS] = {"standard_deviations": (spreads := rows.std(axis=0))}
+        parts[BASELINE] = fit_baseline(data, self._avoid)
+        if learned:
+            parts[LEARNED_EFFECTS] = {name: effect.to_part() for name, effect in learned.items()}
         parts.pop(NoEffects.part_name, None)
         parts.pop(FormulaRisk.part_name, None)
 
         # Our own forest can be fitted again on any rows, but the user's may have seen them all.
         if unseen := data if estimator is None else held_out:
             models = risk_model, effect_model, imputer, outliers
-            fitted = Fitted(self._spec, data.schema, data.classes, *models, spreads)
+            fitted = Fitted(
+                self._spec, data.schema, data.classes, *models, spreads, learned=learned
+            )
             parts[DataEvidence.part_name] = self._evidence(fitted, smooth, unseen).to_part()
         return parts
+
+    def _learned_effects(self) -> dict[str, LearnedEffect]:
+        """From here on, the rows have weights under which nobody seems to have been treated."""
+        effects, factors = {}, np.ones(len(self._data.rows))
+        for name in self._spec.learned:
+            self._progress(f"Learning the effect of {quoted(name)}")
+            found = learn_effect(self._spec, name, self._data, self._avoid)
+            effects[name], factors = found.effect, factors * found.as_if_untreated
+            self._quality.learned[name], self._quality.arms[name] = found.mean, found.arms
+            self._progress(
+                f"On average, {quoted(name)} lowers the risk by {100 * found.mean.estimate:.1f} "
+                f"points (95% interval {100 * found.mean.low:.1f} to {100 * found.mean.high:.1f})"
+            )
+        if effects:
+            self._data = replace(self._data, weights=self._data.row_weights * factors)
+        return effects
 
     def _forest(self) -> tuple[RiskModel, SmoothModel | None]:
         fitted = fit_forest(self._data, self._settings, self._avoid, self._progress)
@@ -167,7 +193,9 @@ def _together(data: Dataset, held_out: Dataset) -> Dataset:
     rows, labels = np.vstack([data.rows, held_out.rows]), np.append(data.labels, held_out.labels)
     weights = None if data.weights is None else np.append(data.row_weights, held_out.row_weights)
     people = np.append(data.persons, len(data.rows) + held_out.persons)
-    return replace(data, rows=rows, labels=labels, weights=weights, origin=None, people=people)
+    return replace(
+        data, rows=rows, labels=labels, weights=weights, origin=None, people=people, treated=None
+    )
 
 
 def formula_risk(formula: str, data: Dataset, avoid: int) -> RiskModel:

@@ -38,6 +38,12 @@ class Basis:
         self.groups = self._by_level() if is_category else self._line_and_bends(bends)
         self.functions = np.hstack([np.zeros((len(self.knots), 0)), *self.groups])
 
+    @property
+    def axis(self) -> Floats:
+        """Ranks spread out the values where most people are, and set a pile of zeros apart."""
+        knots, weights = self.knots, self.weights
+        return np.asarray(((knots - knots[0]) / np.ptp(knots) + weights.cumsum() - weights / 2) / 2)
+
     def at_rows(self, at_knots: Floats) -> Floats:
         """From (knots, columns) to (rows, columns), with zeros where the input is unknown."""
         result = np.zeros((len(self.is_known), at_knots.shape[1]))
@@ -62,9 +68,7 @@ class Basis:
         line /= np.sqrt(weights @ line**2)
         if (count := min(count, len(knots) - 2)) < 1:
             return [line[:, None]]
-        # Ranks spread out the values where most people are, and set a pile of zeros apart.
-        axis = ((knots - knots[0]) / np.ptp(knots) + weights.cumsum() - weights / 2) / 2
-        distances = np.sqrt(3) * np.abs(axis[:, None] - axis) / _KERNEL_WIDTH
+        distances = np.sqrt(3) * np.abs(self.axis[:, None] - self.axis) / _KERNEL_WIDTH
         without_line = np.eye(len(knots)) - weights - np.outer(line, line * weights)
         kernel = without_line @ ((1 + distances) * np.exp(-distances)) @ without_line.T
         variances, vectors = eigen(kernel)

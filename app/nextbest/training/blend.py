@@ -21,7 +21,9 @@ from nextbest.training.data.dataset import Dataset
 from nextbest.training.smooth import Curve, FittedSmooth
 
 _SHRINKAGE = 40  # A split of this many rows counts for half.
-_FOREST_WEIGHTS = (1 / 3, 0.9)
+_FOREST_WEIGHTS = (0.05, 0.9)
+# A forest's steps make neighbours' benefits differ, so it must earn its weight, in nats.
+_PRICE_OF_WEIGHT = 3.0
 _STAIR_HEIGHT = 0.005  # In log odds, so it is at most half a percent of the risk.
 _MOST_STAIRS = 128
 _MOST_STAIRS_IN_A_FACTOR = 16
@@ -108,7 +110,7 @@ def _weigh(
 ) -> tuple[float, float, float]:
     """The offset and the slope that calibrate the forest's log odds, and then its weight.
 
-    Weak priors decide where there are few rows, or none: no correction, and equal weights.
+    Weak priors decide where there are few rows, or none: no correction, and little forest.
     """
 
     def loss(log_odds: Floats) -> float:
@@ -120,7 +122,7 @@ def _weigh(
         bounds=[(None, None), (0.1, None)],
     ).x
     weight = minimize_scalar(
-        lambda w: loss(w * (offset + slope * forest) + (1 - w) * smooth) + (w - 0.5) ** 2,
+        lambda w: loss(w * (offset + slope * forest) + (1 - w) * smooth) + _PRICE_OF_WEIGHT * w,
         bounds=_FOREST_WEIGHTS,
     ).x
     return offset, slope, weight

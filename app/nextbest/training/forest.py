@@ -102,7 +102,7 @@ def grow(estimator: Any, data: Dataset, avoid: int) -> tuple[TreeEnsemble, Seque
 
     Also returns the rows that each tree saw.
     """
-    encoding = _OneHotEncoding(data.schema)
+    encoding = OneHotEncoding(data.schema)
     inputs = encode(data.imputed_rows(), encoding.inputs)
     if data.people is not None and estimator.bootstrap:
         bags = _grow_by_person(estimator, inputs, data)
@@ -152,7 +152,7 @@ def encode(rows: Floats, inputs: list[Input]) -> Floats:
     )
 
 
-class _OneHotEncoding:
+class OneHotEncoding:
     """The `flatten.Encoding` of `encode`, followed by scikit-learn's rounding to float32."""
 
     def __init__(self, schema: Schema) -> None:

@@ -24,8 +24,10 @@ from nextbest.store import folder
 from nextbest.store.manifest import Manifest, Quality, TrainingFacts, version_of
 from nextbest.tables.table import Source
 from nextbest.training.advice import RecommendTrainer
+from nextbest.training.baseline import BASELINE, fit_baseline
 from nextbest.training.data.dataset import Dataset
 from nextbest.training.data.reading import read_dataset, read_more_rows
+from nextbest.training.data.target import avoided_class
 from nextbest.training.defaults import complete_without_table
 from nextbest.training.diagnosis.stated import check_pretest, unread_features
 from nextbest.training.diagnosis.training import DiagnoseTrainer, check_settings
@@ -85,8 +87,10 @@ def train(spec: Spec, sources: Sources, progress: Progress) -> Model:
 
 def _without_table(spec: Spec) -> Model:
     assert spec.recommend
-    if spec.diagnose or spec.other_features or spec.recommend.is_joint:
-        raise SpecError("data: is required for [diagnose], [other_features] and joint effects")
+    if spec.diagnose or spec.other_features or spec.recommend.is_joint or spec.learned:
+        raise SpecError(
+            "data: is required for [diagnose], [other_features], learn and joint effects"
+        )
     schema, avoid = Schema(complete_without_table(spec.features)), spec.target.avoid
     check_moves_with(schema, spec.recommend)
     check_mappings(schema)
@@ -136,7 +140,11 @@ def _fit(spec: Spec, data: Dataset, sources: Sources, progress: Progress) -> Mod
     parts: dict[str, Part] = {}
     quality = Quality()
     rules = RuleSet(spec.rules, data.schema, spec.actions)
-    diagnosis = DiagnoseTrainer(spec.diagnose, data, progress, rules) if spec.diagnose else None
+    diagnosis = (
+        DiagnoseTrainer(spec.diagnose, data, progress, rules, spec.target)
+        if spec.diagnose
+        else None
+    )
     if spec.recommend:
         trainer = RecommendTrainer(spec, data, quality, progress)
         parts |= trainer.fit(
@@ -145,6 +153,9 @@ def _fit(spec: Spec, data: Dataset, sources: Sources, progress: Progress) -> Mod
     if diagnosis:
         class_models, quality.beliefs, quality.min_recall = diagnosis.fit()
         parts |= class_models
+        if len(data.classes) == 2 and not spec.recommend:
+            sought = 1 if spec.target.avoid is None else avoided_class(spec.target, data.classes)
+            parts[BASELINE] = fit_baseline(data, sought)
 
     progress("Checking the trained model")
     return _assembled(spec, data.schema, data.classes, facts, quality, parts)
@@ -192,6 +203,10 @@ def _facts(spec: Spec, data: Dataset, progress: Progress) -> TrainingFacts:
         raise SpecError(f"target.labels: {quoted(name)} is not one of {listed(data.classes)}")
     if data.people is not None:
         progress(f"The rows are of {data.persons.max() + 1:,} people, each of whom counts once")
+    if data.in_other_arms:
+        progress(
+            f"Left out {data.in_other_arms:,} rows whose treatment is empty, or is no action's"
+        )
     if data.unlabelled:
         progress(f"Left out {data.unlabelled:,} rows whose target is empty")
     if data.censored:

@@ -24,8 +24,8 @@ _MOST_CELLS = 15_000_000
 _MOVABLE = (2.0, 0.1, 0.3, 0.6, 0.5, 0.3, 0.15, 0.05)
 _FIXED = (0.3, 0.5, 0.6, 0.6, 0.5, 0.3, 0.15, 0.05)
 
-# A curve is straight, a little bent, much bent, or a step at an unknown place.
-_STEP, _KIND_COUNTS = 3, np.array([1.6, 1.0, 0.5, 0.7])
+# A curve is straight, a little bent, much bent, a step at an unknown place, or straight in ranks.
+_STEP, _BY_RANK, KIND_COUNTS = 3, 4, np.array([1.3, 0.8, 0.4, 0.7, 1.0])
 _SHARES_OF_BENDS = np.array([0, 0.15, 0.6])
 _STEPS = 10
 
@@ -77,7 +77,7 @@ def fit_smooth(data: Dataset, avoid: int, signs: Ints) -> FittedSmooth:
     weights = np.reshape(posterior.coefficients[len(fitter.functions) :], (len(pairs), DRAWS))
     intercepts = posterior.intercepts - fitter.offset
     return FittedSmooth(
-        _as_model(intercepts, drawn, pairs, weights),
+        as_model(intercepts, drawn, pairs, weights),
         float(intercepts.mean()),
         [curve._replace(heights=curve.heights.mean(axis=1)) for curve in drawn],
         [
@@ -93,7 +93,7 @@ class _Fitter:
     def __init__(self, data: Dataset, avoid: int, bends: int) -> None:
         rows, schema = data.imputed_rows(), data.schema
         self._outcomes = 1.0 * (data.labels == avoid)
-        self._weights, self.offset = _informative_weights(data, avoid)
+        self._weights, self.offset = informative_weights(data, avoid)
         self._persons = data.persons
         self._bases = [Basis(*each, bends) for each in zip(rows.T, schema, strict=True)]
         self._is_movable = np.array([feature.role != "fixed" for feature in schema])
@@ -103,13 +103,13 @@ class _Fitter:
         has_room = len(schema) * (1 + bends) + self._is_movable.sum() * _STEPS <= _MOST_COLUMNS
         for column in self._screened():
             basis, is_movable = self._bases[column], self._is_movable[column]
-            functions, shapes, kinds = _shapes(basis, has_steps=has_room and is_movable)
+            functions, shapes, kinds = shapes_of(basis, has_steps=has_room and is_movable)
             self.functions[column], counts = functions, _MOVABLE if is_movable else _FIXED
             self._terms.append(Term(basis.at_rows(functions), shapes, kinds, counts))
 
     def sample(self, products: list[Term]) -> Posterior:
         return sample(
-            self._terms + products, _KIND_COUNTS, self._outcomes, self._weights, self._persons
+            self._terms + products, KIND_COUNTS, self._outcomes, self._weights, self._persons
         )
 
     def drawn_curves(self, posterior: Posterior, signs: Ints) -> list[Curve]:
@@ -164,7 +164,7 @@ class _Fitter:
                 prior = np.append(1 - chances[a, b], chances[a, b] * _PRODUCT_SIZES)
                 pairs.append((factors[a], factors[b]))
                 product = values[:, [a]] * values[:, [b]]
-                terms.append(Term(product, *_one_shape(1), tuple(_NOT_LEARNED * prior)))
+                terms.append(Term(product, *one_shape(1), tuple(_NOT_LEARNED * prior)))
         return pairs, terms
 
     def _factors(self, column: int, curve: Floats) -> list[Curve]:
@@ -194,7 +194,7 @@ class _Fitter:
         return sorted(order[sizes[order].cumsum() <= 2 * _MOST_COLUMNS].tolist())
 
 
-def _informative_weights(data: Dataset, avoid: int) -> tuple[Floats, float]:
+def informative_weights(data: Dataset, avoid: int) -> tuple[Floats, float]:
     """Row weights that add up to what the rows tell, and how much they raise the log odds.
 
     Uneven weights tell less than as many equal ones, so they must widen the posterior. Each outcome
@@ -207,11 +207,11 @@ def _informative_weights(data: Dataset, avoid: int) -> tuple[Floats, float]:
     return weights * data.shares, float(np.log(factors[0] / factors[1]))
 
 
-def _shapes(basis: Basis, *, has_steps: bool) -> tuple[Floats, Floats, Ints]:
+def shapes_of(basis: Basis, *, has_steps: bool) -> tuple[Floats, Floats, Ints]:
     """A feature's functions at its knots, and the `shapes` and `kinds` of its `Term`."""
     functions, rank = basis.functions, basis.functions.shape[1]
     if len(basis.groups) == 1:
-        return functions, *_one_shape(rank)
+        return functions, *one_shape(rank)
     shapes = [np.diag(np.sqrt([1 - share, *[share] * (rank - 1)])) for share in _SHARES_OF_BENDS]
     if not has_steps:
         return functions, np.array(shapes), np.arange(_STEP)
@@ -219,20 +219,24 @@ def _shapes(basis: Basis, *, has_steps: bool) -> tuple[Floats, Floats, Ints]:
     # Each step is a ramp across a tenth of the people, so that one of them fits any threshold.
     ranks = basis.weights.cumsum() - basis.weights / 2
     steps = np.unique(np.clip(ranks[:, None] * _STEPS - np.arange(_STEPS), 0, 1), axis=1)
+    # An intake has a long tail, and mostly matters less and less along it.
+    steps = np.column_stack([steps, (basis.axis + ranks) / 2])
     steps -= basis.weights @ steps
     spreads = np.sqrt(basis.weights @ steps**2)
-    steps = steps[:, spreads > 0.1] / spreads[spreads > 0.1]
+    is_kept = np.append(spreads[:-1] > 0.1, True)
+    steps = steps[:, is_kept] / spreads[is_kept]
     count = steps.shape[1]
     all_shapes = np.zeros((_STEP + count, rank + count, rank))
     all_shapes[:_STEP, :rank], all_shapes[_STEP:, rank:, 0] = shapes, np.eye(count)
-    return np.hstack([functions, steps]), all_shapes, np.minimum(np.arange(_STEP + count), _STEP)
+    kinds = np.append(np.minimum(np.arange(_STEP + count - 1), _STEP), _BY_RANK)
+    return np.hstack([functions, steps]), all_shapes, kinds
 
 
-def _one_shape(columns: int) -> tuple[Floats, Ints]:
+def one_shape(columns: int) -> tuple[Floats, Ints]:
     return np.eye(columns)[None], np.zeros(1, np.int64)
 
 
-def _as_model(
+def as_model(
     intercepts: Floats, drawn: list[Curve], pairs: list[tuple[Curve, Curve]], weights: Floats
 ) -> SmoothModel:
     factors = [pair[side] for side in (0, 1) for pair in pairs]

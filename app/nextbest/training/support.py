@@ -25,11 +25,13 @@ from nextbest.training.data.dataset import Dataset
 _TRIAL_PLANS = 160
 _SETTINGS = 8
 _VALUES = 12
-_SUPPORTED_ABOVE = 0.5
+_LIKELY = 0.5
 # A table with fewer of the rarer outcome misses many real effects, so less is left out on its word.
 _ENOUGH_OUTCOMES = 250
-# The best of several habits reaches this by chance in about one table in fifty.
-_MORE_THAN_CHANCE = 0.85
+# All of a table's habits together reach this by chance in about one table in fifty.
+_MORE_THAN_CHANCE = 0.9
+_SHARE_OF_THE_GAIN, _POSSIBLE = 0.95, 0.15
+_NO_GAIN = 1e-9
 
 
 def find_support(
@@ -37,26 +39,37 @@ def find_support(
 ) -> dict[str, Support]:
     """By name, for each direct feature. With `leaves_out`, plans skip those with little support."""
     schema, rows = fitted.schema, data.imputed_rows()
-    probabilities = {
-        column: _chance_of_helping(fitted, smooth, rows, column)
-        for column in schema.with_role("direct").tolist()
-    }
+    columns = schema.with_role("direct")
+    if not len(columns):
+        return {}
+    gains = np.array([_gains(fitted, smooth, rows, column) for column in columns.tolist()])
     had_it = data.labels == fitted.risk_model.avoid
     rarer = min(data.subset(had_it).effective_rows, data.subset(~had_it).effective_rows)
-    least = _SUPPORTED_ABOVE * min(rarer * data.shares.mean() / _ENOUGH_OUTCOMES, 1)
-    if max(probabilities.values(), default=0) < _MORE_THAN_CHANCE:
-        least = 1
-    advised = {column for column, probability in probabilities.items() if probability > least}
-    advised |= {c for c in probabilities if _rests_on_trials(fitted, rows, c)}
+    least = _LIKELY * min(rarer * data.shares.mean() / _ENOUGH_OUTCOMES, 1)
+    supported = set(columns[_supported(gains, least)].tolist())
+    advised = supported | {c for c in columns.tolist() if _rests_on_trials(fitted, rows, c)}
     advised |= _linked_to(advised, fitted)
     return {
         schema[column].name: Support(
-            probability=probability,
-            supported=probability > _SUPPORTED_ABOVE,
+            probability=np.mean(draws > _NO_GAIN),
+            supported=column in supported,
             advised=column in advised or not (leaves_out and schema[column].needs_support),
         )
-        for column, probability in probabilities.items()
+        for column, draws in zip(columns.tolist(), gains, strict=True)
     }
+
+
+def _supported(gains: Floats, least: float) -> Bools:
+    """From draws of each habit's gain, (habits, draws), to those that a plan should move.
+
+    Habits that go together share the credit, so none of them may be likely alone although one is
+    sure to act. So they are judged together, and enough are kept to bring nearly all the gain.
+    """
+    if np.mean(gains.sum(axis=0) > _NO_GAIN) <= _MORE_THAN_CHANCE:
+        return np.zeros(len(gains), np.bool_)
+    means, chances = gains.mean(axis=1), np.mean(gains > _NO_GAIN, axis=1)
+    is_needed = (means > means[:, None]) @ means < _SHARE_OF_THE_GAIN * means.sum()
+    return np.asarray((chances > least) | (is_needed & (chances > _POSSIBLE)))
 
 
 def share_that_holds(fitted: Fitted, evidence: DataEvidence, data: Dataset) -> float:
@@ -97,8 +110,8 @@ def _rests_on_trials(fitted: Fitted, rows: Floats, column: int) -> bool:
     return bool((moved != rows[0])[:, with_ratio].any())
 
 
-def _chance_of_helping(fitted: Fitted, smooth: SmoothModel, rows: Floats, column: int) -> float:
-    """The share of posterior draws in which the best move lowers the log odds on average.
+def _gains(fitted: Fitted, smooth: SmoothModel, rows: Floats, column: int) -> Floats:
+    """Posterior draws of how much the best move lowers the log odds on average.
 
     The average is over the values that people start from, and over a few people's other features.
     It counts what the move does through indirect and derived features too.
@@ -113,7 +126,7 @@ def _chance_of_helping(fitted: Fitted, smooth: SmoothModel, rows: Floats, column
         allowed = may_move & is_defined & is_defined[:, None] | np.eye(len(values), dtype=bool)
         best = np.where(allowed, log_odds.mean(axis=1), np.inf).argmin(axis=1)
         gains += shares @ (log_odds - log_odds[best])
-    return float(np.mean(gains > 1e-9))
+    return gains / _SETTINGS
 
 
 def _moves(feature: Feature, seen: Floats) -> tuple[Floats, Floats, Bools]:

@@ -12,13 +12,15 @@ from nextbest.spec.features import FeatureSpec
 from nextbest.spec.model_toml import Spec
 from nextbest.spec.values import identity, tidy
 from nextbest.tables.cells import readings
-from nextbest.tables.missing_codes import describe_codes, evident_codes
+from nextbest.tables.missing_codes import describe_codes, evident_codes, evident_codes_of_a_target
 from nextbest.training.data.columns import ColumnReader, plain_number
 from nextbest.training.data.layout import (
     design_columns,
+    follows,
     intervals,
     is_follow_up,
     is_named_as_follow_up,
+    may_be_follow_up,
     stray_rows,
 )
 
@@ -51,10 +53,12 @@ def refuse_what_predicts_nothing(
         raise TableError(about_intervals(reader.name, *pair))
     has_class = [np.where(np.isnan(labels), np.nan, labels == c) for c in range(len(classes))]
     weights, strata = design_columns(doubted)
+    times = reader.numbers(spec.target.time, plain_number(reader)) if spec.target.time else None
     faults = dict.fromkeys(weights + strata if weights or spec.target.weight else [], "")
     for name, values in doubted.items():
-        may_be = is_named_as_follow_up(name) or name.lower() == "time"
-        if may_be and any(is_follow_up(name, values, each) for each in has_class):
+        may_be = is_named_as_follow_up(name) or may_be_follow_up(name, values)
+        is_one = may_be and any(is_follow_up(name, values, each) for each in has_class)
+        if is_one or (times is not None and follows(values, times)):
             faults[name] = "a follow-up time, which leaks the outcome; make it target.time"
     for name, fault in faults.items():
         what = fault or "a survey's weight or stratum; make a weight target.weight"
@@ -91,7 +95,8 @@ def refuse_missing_codes(
     faults = []
     for name, column in columns.items():
         numbers = column[~np.isnan(column)]
-        if codes := evident_codes(name, numbers):
+        find = evident_codes_of_a_target if name == spec.target.column else evident_codes
+        if codes := find(name, numbers):
             place = f"[features.{name}]" if name in features else "[table]"
             place = "[target]" if name == spec.target.column else place
             faults.append(

@@ -34,6 +34,10 @@ class Dataset:
     """With competing events, the table's own classes. `classes` is then the event or not."""
     people: Ints | None = None
     """Shape (rows,), if some rows are one person's: a number that those share."""
+    treated: Bools | None = None
+    """Shape (rows, actions that are learned): who had each."""
+    in_other_arms: int = 0
+    """How many rows of the table were left out because no action has their treatment."""
 
     @classmethod
     def without_rows(cls, schema: Schema, classes: list[str]) -> "Dataset":
@@ -97,6 +101,10 @@ class Dataset:
         with warnings.catch_warnings(action="ignore"):  # A rare class may be absent from a fold.
             return [np.isin(persons, held_out) for _, held_out in splitter.split(labels, labels)]
 
+    def untreated(self) -> "Dataset":
+        """The rows whose outcome is the one that a risk is of."""
+        return self if self.treated is None else self.subset(self.treated.sum(axis=1) == 0)
+
     def one_row_each(self) -> "Dataset":
         """A random row of each person."""
         if self.people is None:
@@ -115,6 +123,6 @@ class Dataset:
         weights = None if self.weights is None else self.weights[keep]
         rows, labels = self.rows[keep], self.labels[keep]
         people = None if self.people is None else self.people[keep]
-        return replace(
-            self, rows=rows, labels=labels, weights=weights, origin=origin, people=people
-        )
+        treated = None if self.treated is None else self.treated[keep]
+        parts = replace(self, rows=rows, labels=labels, weights=weights, origin=origin)
+        return replace(parts, people=people, treated=treated)

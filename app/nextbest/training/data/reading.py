@@ -14,6 +14,7 @@ from nextbest.spec.derived import Derivation, agrees
 from nextbest.spec.features import FeatureSpec
 from nextbest.spec.model_toml import Spec, by_key
 from nextbest.spec.schema import Schema
+from nextbest.spec.values import Choices
 from nextbest.tables.cells import with_codes
 from nextbest.tables.header import refuse_repeated, require
 from nextbest.tables.table import Source, Table
@@ -40,9 +41,10 @@ def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Data
     """Read `source` or else the table that the spec names, relative to `folder`."""
     if source is None and spec.data is None:
         raise SpecError("data: is required; it names the training table")
-    target = spec.target.columns
+    target = spec.other_columns
     reader = _reader(spec, folder / str(spec.data) if source is None else source, spec.features)
     skip_stray_rows(spec.table.skip_rows or [], reader)
+    treated, in_other_arms = _keep_arms(spec, reader)
     declared = dict(spec.features)
     if spec.other_features is not None:
         others = [name for name in reader.cells if name not in target and name not in declared]
@@ -78,6 +80,8 @@ def read_dataset(spec: Spec, folder: Path, source: Source | None = None) -> Data
         origin=(reader.table, reader.cells.index.to_numpy()[labelled]),
         overridden=overridden,
         people=_people(spec, declared, rows, reader, labelled),
+        treated=None if treated is None else treated[labelled],
+        in_other_arms=in_other_arms,
     )
     return weighted(data, spec.target, reader, labelled)
 
@@ -88,6 +92,7 @@ def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
     reader = _reader(spec, source, features)
     # The numbers in `skip_rows` are those of the spec's own table.
     reader.cells = reader.cells.drop(index=list(stray_rows(reader.cells)))
+    treated, _ = _keep_arms(spec, reader)
     _find_decimal_marks(spec, features, reader)
     classes = like.target_values or like.classes
     if not like.target_values and classes[0] == f"not {classes[1]}":
@@ -101,8 +106,31 @@ def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
     origin = reader.table, reader.cells.index.to_numpy()[labelled]
     positions = labels[labelled].astype(np.int64)
     data = replace(like, rows=rows[labelled], labels=positions, origin=origin, weights=None)
+    data = replace(data, treated=None if treated is None else treated[labelled])
     people = _people(spec, features, rows, reader, labelled)
     return weighted(replace(data, classes=classes, people=people), spec.target, reader, labelled)
+
+
+def _keep_arms(spec: Spec, reader: ColumnReader) -> tuple[Bools | None, int]:
+    """`Dataset.treated` and `Dataset.in_other_arms`. The reader loses the latter rows."""
+    if not spec.learned:
+        return None, 0
+    treated, is_placed = [], dict[str, Bools]()
+    for name, learn in spec.learned.items():
+        cells = reader.cells[learn.column]
+        arms = cells.map(Choices([learn.against, learn.value]).find).to_numpy()
+        for arm, key in enumerate(("against", "value")):
+            if arm not in arms:
+                raise TableError(
+                    f"actions.{name}.learn.{key}: 0 rows of {reader.name} have "
+                    f"{quoted(getattr(learn, key))} in {quoted(learn.column)}, which holds "
+                    f"{listed(cells.unique().tolist())}"
+                )
+        treated.append(arms == 1)
+        is_placed[learn.column] = is_placed.get(learn.column, arms == 0) | (arms == 1)
+    is_kept = np.all(list(is_placed.values()), axis=0)
+    reader.cells = reader.cells[is_kept]
+    return np.column_stack(treated)[is_kept], int((~is_kept).sum())
 
 
 def _people(
@@ -110,17 +138,17 @@ def _people(
 ) -> Ints | None:
     cells = reader.cells[labelled]
     name = spec.target.person or person_column(
-        cells.drop(columns=[*features, *spec.target.columns], errors="ignore")
+        cells.drop(columns=[*features, *spec.other_columns], errors="ignore")
     )
     return people_of(rows[labelled], cells[name] if name else None)
 
 
 def _reader(spec: Spec, source: Source, features: Mapping[str, FeatureSpec]) -> ColumnReader:
-    table = Table(source, [*spec.target.columns, *features], spec.table)
+    table = Table(source, [*spec.other_columns, *features], spec.table)
     # Few clinics do every test that has published figures.
     optional = [name for name, f in features.items() if f.likelihood and spec.has_pretest]
     needed = [name for name, f in features.items() if not (f.is_optional or name in optional)]
-    require([*spec.target.columns, *needed], table.columns, table.name)
+    require([*spec.other_columns, *needed], table.columns, table.name)
     return ColumnReader(table)
 
 

@@ -14,6 +14,8 @@ from nextbest.training.data.censoring import FollowUp, design_of
 from nextbest.training.data.columns import ColumnReader, plain_number
 from nextbest.training.data.dataset import Dataset
 
+_ARM_SCALE = 6.0  # It keeps the penalty on the other inputs from shrinking a treatment's effect.
+
 
 def read_classes(target: TargetSpec, reader: ColumnReader) -> list[str]:
     if target.condition:
@@ -75,6 +77,8 @@ def weighted(data: Dataset, target: TargetSpec, reader: ColumnReader, labelled: 
     is_competing = np.isin(data.labels, _competing_classes(target, data.classes, reader, labelled))
     times, event = _amounts(target.time, reader, labelled), avoided_class(target, data.classes)
     design = design_of(data.schema, data.imputed_rows())
+    if data.treated is not None:  # Otherwise one arm's censored would lend weight to the other's.
+        design = np.hstack([design, _ARM_SCALE * (data.treated - data.treated.mean(axis=0))])
     follow_up = FollowUp(design, times[counts], data.labels == event, is_competing, weights[counts])
     if fault := follow_up.fault(horizon):
         raise TableError(

@@ -30,6 +30,8 @@ class Ridge:
     by_rank: bool
     """Whether the log odds follow the rank of a result, and not its value."""
     binning: Binning = "fine"
+    signs: tuple[int, ...] = ()
+    """By feature, 1 or -1 if the second of two classes must get likelier or less likely with it."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,13 @@ class Regression:
 def fit_regression(data: Dataset, bins: Bins, ridge: Ridge) -> Regression:
     """Each number counts in one direction, unless the rows show that both its ends count alike."""
     blocks = [_scores(data, bins, column, ridge.by_rank) for column in range(len(data.schema))]
-    straight = _fit(data, bins, blocks, ridge.penalty)
+    signs = ridge.signs or (0,) * len(blocks)
+    straight = _fit(data, bins, blocks, ridge.penalty, signs)
     posteriors = np.exp(straight.log_posterior(data.rows))
     answers, any_turns = bins.answers(data.rows), False
     for column, first in enumerate(bins.first_answer[:-1].tolist()):
         line, is_known = blocks[column], answers[:, column] >= 0
-        if line.shape[1] == 1 and len(line) > 2 and is_known.any():
+        if line.shape[1] == 1 and len(line) > 2 and is_known.any() and not signs[column]:
             own = answers[is_known, column]
             errors = np.eye(len(data.classes))[data.labels[is_known]] - posteriors[is_known]
             variances = (posteriors * (1 - posteriors))[is_known]
@@ -63,7 +66,7 @@ def fit_regression(data: Dataset, bins: Bins, ridge: Ridge) -> Regression:
             arms = _arms(line[:, 0], own - first, errors + variances * effects, variances)
             if arms is not None:
                 blocks[column], any_turns = arms, True
-    return _fit(data, bins, blocks, ridge.penalty) if any_turns else straight
+    return _fit(data, bins, blocks, ridge.penalty, signs) if any_turns else straight
 
 
 def _arms(line: Floats, answers: Ints, responses: Floats, variances: Floats) -> Floats | None:
@@ -87,7 +90,9 @@ def _arms(line: Floats, answers: Ints, responses: Floats, variances: Floats) -> 
     return best
 
 
-def _fit(data: Dataset, bins: Bins, blocks: list[Floats], penalty: float) -> Regression:
+def _fit(
+    data: Dataset, bins: Bins, blocks: list[Floats], penalty: float, signs: tuple[int, ...]
+) -> Regression:
     answers, scores = bins.answers(data.rows), block_diag(*blocks)
     estimator = LogisticRegression(max_iter=200)
     weights = data.row_weights * (data.effective_rows / len(data.rows))
@@ -102,7 +107,12 @@ def _fit(data: Dataset, bins: Bins, blocks: list[Floats], penalty: float) -> Reg
     if len(classes) == 2:
         slopes = np.vstack([-slopes, slopes]) / 2
         intercepts = np.append(-intercepts, intercepts) / 2
-    return Regression(bins, scores, scores @ slopes.T, intercepts)
+    effects = scores @ slopes.T
+    rises = effects[bins.first_answer[1:] - 1, -1] - effects[bins.first_answer[:-1], -1]
+    if (is_wrong := rises * signs < 0).any():  # Such a finding then counts for nothing.
+        blocks = [block * (not wrong) for block, wrong in zip(blocks, is_wrong, strict=True)]
+        return _fit(data, bins, blocks, penalty, signs)
+    return Regression(bins, scores, effects, intercepts)
 
 
 def _scores(data: Dataset, bins: Bins, column: int, by_rank: bool) -> Floats:

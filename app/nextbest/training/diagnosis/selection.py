@@ -16,6 +16,7 @@ from nextbest.arrays import Floats, Ints
 from nextbest.diagnose.class_model import Bins, LatentClassModel
 from nextbest.diagnose.messages import BeliefQuality
 from nextbest.diagnose.planning.information import synergies
+from nextbest.errors import SpecError
 from nextbest.training.data.dataset import Dataset
 from nextbest.training.diagnosis.binning import Binning, fit_bins
 from nextbest.training.diagnosis.latent_traits import fit_latent_traits, is_affordable
@@ -138,7 +139,7 @@ class _CrossValidation:
     def _fit_bins(self, binning: Binning) -> list[Bins]:
         return [fit_bins(rows, binning) for rows in self._training]
 
-    def best_ridge(self) -> Ridge | None:
+    def best_ridge(self, signs: tuple[int, ...]) -> Ridge | None:
         """By the log loss with every finding known. None if the table is too wide for one."""
         data = self._training[0]
         if len(data.schema) > _MAX_FEATURES_FOR_FULL_POSTERIOR or not is_affordable(
@@ -147,7 +148,8 @@ class _CrossValidation:
             return None
         best = {}
         for by_rank in (False, True):
-            losses = {r: self._ridge_losses(r) for r in (Ridge(p, by_rank) for p in _PENALTIES)}
+            ridges = (Ridge(penalty, by_rank, signs=signs) for penalty in _PENALTIES)
+            losses = {ridge: self._ridge_losses(ridge) for ridge in ridges}
             best[by_rank] = min(losses.items(), key=lambda item: item[1].mean())
         # Ranks make little of an extreme result, so they must be clearly better.
         return best[_is_clear(best[False][1] - best[True][1], standard_errors=1.5)][0]
@@ -243,12 +245,18 @@ def _has_sizes(data: Dataset) -> bool:
     return any(len(np.unique(values[~np.isnan(values)])) > 2 for values in ordered)
 
 
-def choose(data: Dataset, progress: Callable[[str], None]) -> Selection:
+def choose(data: Dataset, progress: Callable[[str], None], signs: tuple[int, ...]) -> Selection:
+    """With any of `Ridge.signs`, it must be the regression, since only that keeps to them."""
     validation = _CrossValidation(without_stated(data.sample(_MAX_SEARCH_ROWS)))
     has_numbers = any(feature.is_numeric for feature in data.schema)
     best = _best_mixture(validation.score, has_numbers, progress)
     progress("Cross-validating logistic regression")
-    if ridge := validation.best_ridge():
+    ridge = validation.best_ridge(signs)
+    if any(signs):
+        if ridge is None:
+            raise SpecError("a feature's direction: [diagnose] cannot keep it in so wide a table")
+        best = validation.score(ridge)
+    elif ridge:
         logistic = validation.score(ridge)
         # The best of many mixtures is flattered by chance, and its coarse bins hide the size of a
         # result. So where results have sizes, it must win clearly.

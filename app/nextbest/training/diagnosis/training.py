@@ -13,10 +13,12 @@ from nextbest.diagnose.messages import BeliefQuality, PolicyName, RecallFloor
 from nextbest.diagnose.policy import PART_NAMES, Policy
 from nextbest.diagnose.prices import exclusions, panel_columns
 from nextbest.errors import RequestError, SpecError, quoted
-from nextbest.spec.model_toml import DiagnoseSpec
+from nextbest.spec.features import SIGNS
+from nextbest.spec.model_toml import DiagnoseSpec, TargetSpec
 from nextbest.spec.rules import RuleSet
 from nextbest.spec.schema import Schema
 from nextbest.training.data.dataset import Dataset
+from nextbest.training.data.target import avoided_class
 from nextbest.training.diagnosis.interviews import in_scope
 from nextbest.training.diagnosis.recall import RecallSearch
 from nextbest.training.diagnosis.selection import NAIVE_BAYES, Choice, choose
@@ -46,7 +48,13 @@ class DiagnoseTrainer:
         data: Dataset,
         progress: Callable[[str], None],
         rules: RuleSet,
+        target: TargetSpec,
     ) -> None:
+        self._signs = tuple(SIGNS.get(feature.direction or "", 0) for feature in data.schema)
+        if any(self._signs) and (len(data.classes) != 2 or target.avoid is None):
+            raise SpecError("a feature's direction: needs two classes, and target.avoid")
+        if any(self._signs) and avoided_class(target, data.classes) == 0:
+            self._signs = tuple(-sign for sign in self._signs)
         self._settings, self._data, self._progress = settings, data, progress
         self._rules = rules
         check_settings(settings, data.schema, data.classes)
@@ -64,7 +72,7 @@ class DiagnoseTrainer:
         """The parts to store, the quality of `auto`'s class model, and each policy's floor."""
         data = self._data
         self._progress(f"Binning {len(data.schema):,} features and counting their answers")
-        auto = choose(data, self._progress)
+        auto = choose(data, self._progress, self._signs)
         choices: dict[PolicyName, Choice] = {"auto": auto.choice, "ifco": NAIVE_BAYES}
         models = {name: choice.fit(data) for name, choice in choices.items()}
         quality = auto.quality(models["auto"])

@@ -18,12 +18,18 @@ from nextbest.spec.model_toml import TableSpec, TargetSpec
 from nextbest.spec.values import Choices, identity, read_boolean, tidy
 from nextbest.tables.cells import readings
 from nextbest.tables.header import require
-from nextbest.tables.missing_codes import describe_codes, evident_codes, likely_codes, means_unknown
+from nextbest.tables.missing_codes import (
+    describe_codes,
+    evident_codes_of_a_target,
+    likely_codes,
+    means_unknown,
+)
 from nextbest.tables.table import AS_A_FLAG, Table
 from nextbest.training.data.checks import about_intervals
 from nextbest.training.data.columns import ColumnReader, how_to_mend, plain_number
 from nextbest.training.data.layout import (
     design_columns,
+    follows,
     intervals,
     is_follow_up,
     person_column,
@@ -45,14 +51,15 @@ _FEWEST_ROWS_TO_JUDGE = 20
 _BINS = 20
 _FOLDS = 5
 _FOLLOW_UP = "looks like a follow-up time, which would leak the outcome"
+_ITS_EVENT = ". So would a column that says whether another event happened by then"
 _DESIGN = "looks like a survey's weight or stratum; a weight belongs in target.weight"
 _NO_EVENT = re.compile(
-    r"(\d+ ?[:=] ?)?(0|false|no|none|no event|(event|disease).?free|alive|living|surviv(ed|or)"
+    r"(\d+ ?[:=] ?)?(0|false|no|none|no event|(event|disease).?free|a|alive|living|surviv(ed|or)"
     r"|censor(ed)?|healthy|negative|benign|normal|control)",
     re.IGNORECASE,
 )
 _EVENT = re.compile(r"\b(dead|died|death|deceased|recurred|progressed|relapsed?)\b", re.IGNORECASE)
-_SAYS_NO_EVENT = re.compile(r"cnsr|(is_?)?(alive|survived|censored)", re.IGNORECASE)
+_SAYS_NO_EVENT = re.compile(r"cnsr|(is_?)?(alive|survived?|censored)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -153,7 +160,8 @@ def draft(path: Path, target_name: str, settings: TableSpec) -> Draft:
     }
     follow_up, target = _follow_up(numbers, target.model_copy(update=keys), counts, labels)
     reasons = dict.fromkeys(weights + strata if weights else [], _DESIGN)
-    reasons |= dict.fromkeys(follow_up, _FOLLOW_UP)
+    alike = [n for n, v in numbers.items() if any(follows(v, numbers[time]) for time in follow_up)]
+    reasons |= dict.fromkeys(follow_up + alike, _FOLLOW_UP + _ITS_EVENT * (len(alike) > 1))
     columns = [
         left_out(c.name, reasons[c.name], c.feature) if c.name in reasons else c for c in columns
     ]
@@ -184,14 +192,16 @@ def _target(name: str, reader: ColumnReader) -> tuple[TargetSpec, str | None]:
         numbers = reader.numbers(name, plain)
         reader.raise_any()
         numbers = numbers[~np.isnan(numbers)]
-        if evident := evident_codes(name, numbers):
+        if evident := evident_codes_of_a_target(name, numbers):
             remark = f"{describe_codes(evident, numbers)}, so target.missing lists that"
             codes, numbers = [*codes, *evident], numbers[~np.isin(numbers, evident)]
         elif likely := likely_codes(name, numbers):
             remark = (
                 f"{describe_codes(likely, numbers)}; list that in target.missing if it is unknown"
             )
-        if has_many:
+        if name.lower() == "cnsr" and len(np.unique(numbers)) > 2:
+            cut = 0.0  # CDISC has 0 for the event, and a number for each reason to censor.
+        elif has_many:
             cut = float(np.quantile(numbers[numbers < numbers.max()], 0.25, method="lower"))
     return TargetSpec(column=name, at_most=cut, missing=codes or None), remark
 

@@ -75,6 +75,9 @@ def _target(draft: Draft) -> list[str]:
     for key in ("missing", "person", "weight"):
         lines += [f"{key} = {_value(value)}"] if (value := getattr(target, key)) else []
     if target.time:
+        lines.append(
+            '# time_unit = "days"           # Or weeks, months or years, for people to read.'
+        )
         lines += _comment(
             "CHECK: the follow-up time, and a horizon in its units. The risk is that of the event "
             "by then. If the column is something else, remove both lines."

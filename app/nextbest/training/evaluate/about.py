@@ -36,7 +36,7 @@ class About:
         refitted = "None. The spec was trained again for this report, without the rows it measures."
         facts = {"Version": self.version or refitted, "Date": str(datetime.now(UTC).date())}
         if target.avoid is not None:
-            facts["Outcome"] = target.outcome(None) if spec.data or data else spec.heading
+            facts["Outcome"] = spec.heading if spec.title else target.outcome(None)
             facts["Horizon"] = self._horizon()
         if data and data.origin:
             facts["Data"] = Path(data.origin[0].name).name + ", held-out half" * self.is_split
@@ -54,11 +54,11 @@ class About:
         notes = [_NOT_A_VALIDATION] if is_training else []
         table = Table(["Model", spec.name], list(map(list, facts.items())), notes, is_words=True)
         heading = "Not a validation" if is_training else "What was measured"
-        return Section(heading, spec.heading, table, is_printed=True)
+        return Section(heading, "", table, is_printed=True)
 
     def _horizon(self) -> str:
         if (target := self.spec.target).horizon:
-            return f"{target.time} {tidy(target.horizon)}"
+            return f"{tidy(target.horizon)} {target.time_unit or f'in the units of {target.time}'}"
         return f"{tidy(self.spec.lifetime.horizon)} years" if self.spec.lifetime else "Not stated"
 
     def appendix(self) -> list[Section]:

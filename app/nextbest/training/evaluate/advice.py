@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -19,6 +20,7 @@ from nextbest.plan.plans import frontier
 from nextbest.plan.replies import Plan, parts_of
 from nextbest.plan.request import BudgetedSettings, FrontierRequest, IndirectMode
 from nextbest.training.advice import risk_curve, risk_quality
+from nextbest.training.baseline import BASELINE, baseline_risks
 from nextbest.training.data.dataset import Dataset
 from nextbest.training.data.target import avoided_class
 from nextbest.training.evaluate import intervals, subgroups
@@ -30,10 +32,12 @@ from nextbest.training.evaluate.advice_results import (
     OutcomeChances,
     Outlook,
     RiskCurve,
+    Treatment,
 )
 from nextbest.training.evaluate.intervals import rate
 from nextbest.training.evaluate.judges import FAMILIES, JUDGE_LEAF, Judges
-from nextbest.training.evaluate.validation import Scored, calibration_bins, logistic_risks, validate
+from nextbest.training.evaluate.validation import Scored, calibration_bins, validate
+from nextbest.training.treatments.effect import learn_effect
 
 _TENTHS = _FEWEST_TO_JUDGE = 10
 _MOST_CURVES_TRIED = 120
@@ -63,7 +67,6 @@ class Judged:
 
 def evaluate_advice(
     model: Model,
-    training: Dataset | None,
     table: Dataset,
     protocol: Protocol,
     progress: Callable[[str], None],
@@ -71,13 +74,15 @@ def evaluate_advice(
 ) -> AdviceEvaluation:
     """Measure the risks and the plans that `model` serves for `table`.
 
-    The baseline learns from `training`. A formula's plans are not judged.
+    A formula's plans are not judged.
     """
     fitted = model.fitted
     avoid = avoided_class(fitted.spec.target, table.classes)
     progress(f"Predicting for {len(table.rows):,} rows")
-    held_out, risks = served(fitted, table)
+    held_out, risks = served(fitted, table.untreated())
     scored = Scored(held_out.labels == avoid, risks, held_out.row_weights, held_out.persons)
+    stored, is_enough = model.part(BASELINE), len(risks) >= _FEWEST_TO_JUDGE
+    baseline = baseline_risks(stored, held_out, avoid) if is_enough else None
     columns = protocol.by or subgroups.usual_columns(table.schema)
     groups = {column: subgroups.groups_of([held_out], column) for column in columns}
     found = AdviceEvaluation(
@@ -85,11 +90,13 @@ def evaluate_advice(
         indirect=protocol.indirect,
         training_rows=model.manifest.training.rows,
         held_out_rows=len(held_out.rows),
-        rows_without_a_risk=len(table.rows) - len(held_out.rows),
+        rows_without_a_risk=len(table.untreated().rows) - len(held_out.rows),
         subgroups=_subgroups(fitted, held_out, scored, groups, protocol),
         outlook=_outlook(fitted, held_out, protocol),
         risk=risk_quality(held_out, avoid, risks),
-        validation=validate(scored, logistic_risks(training, held_out, avoid)),
+        validation=validate(scored, baseline),
+        baseline_is_cross_validated=stored is None,
+        learned=_learned(model, table, avoid),
         calibration=calibration_bins(scored),
         risk_curves=_risk_curves(fitted, held_out),
     )
@@ -133,6 +140,20 @@ def served(fitted: Fitted, table: Dataset) -> tuple[Dataset, Floats]:
     if np.isnan(risks).all():
         raise TableError("the model refuses every row, or says that it is out of scope")
     return table.subset(~np.isnan(risks)), risks[~np.isnan(risks)]
+
+
+def _learned(model: Model, table: Dataset, avoid: int) -> dict[str, Treatment]:
+    spec, quality, found = model.manifest.spec, model.manifest.quality, {}
+    for name, learn in spec.learned.items():
+        found[name] = Treatment(
+            label=spec.actions[name].label or name,
+            randomised=learn.randomised,
+            effect=quality.learned[name],
+            arms=quality.arms[name],
+        )
+        with suppress(TableError):  # These rows may be too few, where the training rows were not.
+            found[name].in_these_rows = learn_effect(spec, name, table, avoid).mean
+    return found
 
 
 def _risk_curves(fitted: Fitted, data: Dataset) -> list[RiskCurve]:

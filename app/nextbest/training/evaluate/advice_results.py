@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from nextbest.api import Value
 from nextbest.arrays import Floats
 from nextbest.plan.replies import Support
-from nextbest.store.manifest import RiskQuality
+from nextbest.store.manifest import Arms, MeanEffect, RiskQuality
 from nextbest.training.evaluate.subgroups import Subgroup
 from nextbest.training.evaluate.validation import CalibrationBin, Validation
 
@@ -89,6 +89,16 @@ class RiskCurve(BaseModel):
     risks: list[float]
 
 
+class Treatment(BaseModel):
+    """An action whose effect was learned. `effect` and `arms` are of the training rows."""
+
+    label: str
+    randomised: bool
+    effect: MeanEffect
+    arms: Arms
+    in_these_rows: MeanEffect | None = None
+
+
 class AdviceEvaluation(BaseModel):
     """For a formula, only the risk is measured, and no plan is judged."""
 
@@ -112,6 +122,8 @@ class AdviceEvaluation(BaseModel):
     """A typical person's change in each feature at each budget, in units of its scale."""
     risk: RiskQuality | None
     validation: Validation
+    baseline_is_cross_validated: bool
+    learned: dict[str, Treatment] = {}
     calibration: list[CalibrationBin]
     risk_curves: list[RiskCurve] = []
     indirect_r_squared: dict[str, float | None] = {}

@@ -21,11 +21,20 @@ from nextbest.model import Model
 from nextbest.spec.model_toml import DiagnoseSpec, Panel, Spec, names_and_tags
 from nextbest.spec.rules import RuleSet
 from nextbest.spec.schema import Schema
+from nextbest.training.baseline import BASELINE, baseline_risks
 from nextbest.training.data.dataset import Dataset
+from nextbest.training.data.target import avoided_class
 from nextbest.training.diagnosis.interviews import Outcomes, in_scope, interview
 from nextbest.training.evaluate.error_rates import ErrorRates, error_rates
 from nextbest.training.evaluate.intervals import Rate, rate
 from nextbest.training.evaluate.subgroups import Subgroup, groups_of, of_diagnoses, of_risks
+from nextbest.training.evaluate.validation import (
+    CalibrationBin,
+    Scored,
+    Validation,
+    calibration_bins,
+    validate,
+)
 from nextbest.training.forest import encode, one_hot_inputs
 from nextbest.training.run import Sources, fit
 
@@ -59,6 +68,10 @@ class DiagnosisEvaluation(BaseModel):
     error_cost: float
     """The spec's own, or the mean of its table."""
     points: list[Point]
+    risk_of: str | None = None
+    validation: Validation | None = None
+    """With two classes: the chance of `risk_of`, given all of a row's findings."""
+    calibration: list[CalibrationBin] = []
     pretest: dict[str, Subgroup] = {}
     """By class, its pre-test chances against what the rows show, if the spec has a formula."""
     subgroups: dict[str, list[Subgroup]] = {}
@@ -98,10 +111,16 @@ def evaluate_diagnosis(
         splits = [(training, rest.subset(in_scope(scope, rest.rows))) for training, rest in splits]
     groups = {column: groups_of([held_out for _, held_out in splits], column) for column in by}
     work = Parallel(jobs if len(splits) > 1 else 1, return_as="generator")
-    results = []
+    results, chances = [], []
+    sought = (
+        avoided_class(spec.target, splits[0][0].classes) if spec.target.avoid is not None else 1
+    )
     progress(f"Training and interviewing, in {len(splits)} splits")
-    for result in work(delayed(_one_split)(spec, *split, error_costs, trained) for split in splits):
+    for result, both in work(
+        delayed(_one_split)(spec, *split, error_costs, trained, sought) for split in splits
+    ):
         results.append(result)
+        chances.append(both)
         progress(f"Finished split {len(results)} of {len(splits)}")
     labels = np.concatenate([held_out.labels for _, held_out in splits])
     weights = np.hstack(
@@ -124,7 +143,7 @@ def evaluate_diagnosis(
         found.referred = rate(is_referred[rows], weights[rows])
         return found
 
-    return DiagnosisEvaluation(
+    evaluation = DiagnosisEvaluation(
         subgroups={column: [measured(*e) for e in each.items()] for column, each in groups.items()},
         pretest=_pretest_figures(spec.diagnose, splits[0][1]) if spec.has_pretest else {},
         model=spec.name,
@@ -133,6 +152,14 @@ def evaluate_diagnosis(
         error_cost=own,
         points=points,
     )
+    if len(classes) == 2 and not spec.has_pretest:
+        risks, baseline = np.hstack(chances)
+        people = [d.persons + k * len(labels) for k, (_, d) in enumerate(splits)]
+        scored = Scored(labels == sought, risks, weights, np.concatenate(people))
+        evaluation.risk_of = spec.target.label(classes[sought])
+        evaluation.validation = validate(scored, baseline)
+        evaluation.calibration = calibration_bins(scored)
+    return evaluation
 
 
 def _pretest_figures(settings: DiagnoseSpec, data: Dataset) -> dict[str, Subgroup]:
@@ -163,8 +190,14 @@ def _one_split(
     held_out: Dataset,
     error_costs: Sequence[float],
     trained: Model | None,
-) -> dict[_Setting, Outcomes]:
-    interviewer = (trained or fit(spec, training, Sources(), lambda _: None)).interviewer
+    sought: int,
+) -> tuple[dict[_Setting, Outcomes], Floats]:
+    """The interviews, and each row's chance of `sought` by the model and by the baseline."""
+    model = trained or fit(spec, training, Sources(), lambda _: None)
+    interviewer, chances = model.interviewer, np.zeros((2, len(held_out.rows)))
+    if len(held_out.classes) == 2 and not spec.has_pretest:
+        chances[0] = interviewer.probe(held_out.rows)["auto"][:, sought]
+        chances[1] = baseline_risks(model.part(BASELINE), held_out, sought)
     matrix, settings = interviewer.error_cost, interviewer.settings
     typical = _mean_mistake(matrix)
     relative_cost = matrix / typical if typical else 1 - np.eye(len(matrix))
@@ -177,7 +210,7 @@ def _one_split(
                 policy, interviewer.schema, held_out.rows, with_referral(costs, settings.refer_cost)
             )
     if trained:
-        return results
+        return results, chances
     # With a floor on recall, a baseline that lacked its factors would answer another question.
     costs = with_miss_factors(relative_cost, interviewer.miss_factors["auto"])
     baselines = Baselines(training, held_out, costs, settings.panels)
@@ -185,7 +218,7 @@ def _one_split(
         results["tree", None, depth] = baselines.tree(depth)
     results["forest", None, None] = baselines.forest()
     results["logistic", None, None] = baselines.logistic()
-    return results
+    return results, chances
 
 
 def _point(

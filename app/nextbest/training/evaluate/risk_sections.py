@@ -12,19 +12,19 @@ _MOST_CURVES_DRAWN = 24
 _TOLERABLE = 0.1
 
 
-def risk_sections(evaluation: AdviceEvaluation, *, is_cross_validated: bool) -> list[Section]:
+def risk_sections(evaluation: AdviceEvaluation) -> list[Section]:
     found = evaluation.validation
     notes = []
     if found.logistic:
-        how = "cross-validated on these rows" if is_cross_validated else "of the training rows"
-        notes.append(
-            f"Logistic regression is {how}. The model's AUC is above it by "
-            f"{shown(found.auc_gain, '.3f')}."
-        )
+        how = "was fitted on the training rows"
+        if evaluation.baseline_is_cross_validated:
+            how = "is cross-validated on these rows alone, which handicaps it if they are few"
+        notes.append(f"Logistic regression {how}.")
+    if evaluation.learned:
+        notes.append("The risk is that without the learned treatments, so only such rows count.")
     if count := evaluation.rows_without_a_risk:
         notes.append(f"{count:,} more rows get no risk from the model, and are in no figure.")
-    sections = [performance_section(found, evaluation.calibration, notes)]
-    sections += [_threshold_section(found.thresholds)] if found.thresholds else []
+    sections = validation_sections(found, evaluation.calibration, notes)
     sections += subgroup_sections(evaluation.subgroups)
     if curves := evaluation.risk_curves[:_MOST_CURVES_DRAWN]:
         text = (
@@ -35,9 +35,18 @@ def risk_sections(evaluation: AdviceEvaluation, *, is_cross_validated: bool) -> 
     return sections
 
 
+def validation_sections(
+    found: Validation, bins: Sequence[CalibrationBin], notes: Sequence[str] = ()
+) -> list[Section]:
+    thresholds = [_threshold_section(found.thresholds)] if found.thresholds else []
+    return [_performance_section(found, bins, notes), *thresholds]
+
+
 def verdict(model: Performance) -> list[str]:
-    """What is wrong with the calibration, where chance cannot explain it and it is large enough."""
+    """What is wrong with the risks, where chance cannot explain it and it is large enough."""
     faults, ratio, slope = [], model.observed_over_expected, model.calibration_slope
+    if model.auc and model.auc.low <= 0.5:
+        faults.append("The risks are not shown to tell people apart any better than chance.")
     if ratio and _is_far_from_one(ratio):
         faults.append(
             f"The risks are too {'low' if ratio.estimate > 1 else 'high'}: there were "
@@ -53,19 +62,24 @@ def _is_far_from_one(found: Rate) -> bool:
     return not found.low <= 1 <= found.high and abs(found.estimate - 1) > _TOLERABLE
 
 
-def performance_section(
-    found: Validation, bins: Sequence[CalibrationBin], notes: Sequence[str] = ()
+def _performance_section(
+    found: Validation, bins: Sequence[CalibrationBin], notes: Sequence[str]
 ) -> Section:
     models = {"This model": found.model} | (
         {"Logistic regression": found.logistic} if found.logistic else {}
     )
     columns = [_figures(each) for each in models.values()]
     rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
-    said = verdict(found.model) or ["These rows show no clear fault in the calibration."]
+    said = verdict(found.model) or [
+        "The calibration is within a tenth of the ideal, or chance could explain the gap."
+    ]
     if found.model.auc is None:
         said = ["There are too few of one outcome to judge the risk."]
     elif min(found.events, found.rows - found.events) < 100:
         said.append("With under 100 of one outcome, a fault could well be missed.")
+
+    if found.auc_gain:
+        said.append(f"The AUC less that of logistic regression is {shown(found.auc_gain, 'z.3f')}.")
 
     predicted = [each.predicted for each in bins]
     band = [each.low for each in bins], [each.high for each in bins]

@@ -23,7 +23,7 @@ from nextbest.training.evaluate.advice import Protocol, evaluate_advice
 from nextbest.training.evaluate.diagnosis import evaluate_diagnosis
 from nextbest.training.evaluate.pathway import pathway_of, pathway_section
 from nextbest.training.evaluate.report import Section, Table, page
-from nextbest.training.evaluate.risk_sections import risk_sections
+from nextbest.training.evaluate.risk_sections import risk_sections, validation_sections
 from nextbest.training.evaluate.sections import advice_sections, diagnosis_sections
 from nextbest.training.evaluate.subgroups import usual_columns
 from nextbest.training.run import Sources, fit, train
@@ -66,17 +66,23 @@ def run(
                 spec.model_copy(update={"diagnose": None}), training, Sources(home), progress
             )
         assert adviser
-        baseline = None if training is rows else training
-        advice = evaluate_advice(adviser, baseline, rows, protocol, progress, jobs)
+        advice = evaluate_advice(adviser, rows, protocol, progress, jobs)
         files["recommend.json"] = advice.model_dump_json(indent=1)
-        parts["risk"] = risk_sections(advice, is_cross_validated=baseline is None)
+        parts["risk"] = risk_sections(advice)
         parts["recommend"], measured = advice_sections(advice), rows
     if spec.diagnose and (whole := held_out or data):
         splits = [(data or whole, whole)] if held_out else _stratified_splits(spec, whole, folds)
         by = protocol.by or usual_columns(whole.schema)
         diagnosis = evaluate_diagnosis(spec, splits, error_costs, progress, jobs, by, model)
         files["diagnose.json"] = diagnosis.model_dump_json(indent=1)
-        parts["diagnose"] = diagnosis_sections(diagnosis)
+        parts["diagnose"] = diagnosis_sections(diagnosis, spec.target.label)
+        if diagnosis.validation and not spec.recommend:
+            note = (
+                f'The risk is the chance of "{diagnosis.risk_of}", given all of a row\'s findings.'
+            )
+            parts = {
+                "risk": validation_sections(diagnosis.validation, diagnosis.calibration, [note])
+            } | parts
 
     about = About(spec, version, measured, is_split=held_out is None and measured is not data)
     is_training = model and held_out and _is_training_table(model, held_out)

@@ -1,18 +1,21 @@
 """The text, tables and charts that a report shows for each kind of evaluation."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from nextbest.diagnose.explain import in_words
 from nextbest.plan.replies import Support
+from nextbest.store.manifest import MeanEffect
 from nextbest.training.evaluate.advice_results import (
     AdviceEvaluation,
     Band,
     BudgetResult,
     Curve,
     Outlook,
+    Treatment,
 )
 from nextbest.training.evaluate.diagnosis import DiagnosisEvaluation, Point
-from nextbest.training.evaluate.intervals import shown
+from nextbest.training.evaluate.intervals import Rate, shown
 from nextbest.training.evaluate.judges import FAMILIES
 from nextbest.training.evaluate.report import Chart, Section, Series, Table, figure
 from nextbest.training.evaluate.subgroups import Subgroup
@@ -36,6 +39,7 @@ _COST_AXES = {"tests": "Mean tests", "spent": "Mean money spent"}
 def advice_sections(evaluation: AdviceEvaluation) -> list[Section]:
     """The first section holds the main table, and the paper's Figures 1 to 4."""
     outlook = [_outlook_section(evaluation.outlook)] if evaluation.outlook else []
+    outlook += _treatment_sections(evaluation.learned) if evaluation.learned else []
     if not evaluation.results:
         return outlook
     sections = [_advice_section(evaluation), *outlook]
@@ -121,6 +125,34 @@ def _outlook_section(outlook: Outlook) -> Section:
     return Section("Years and other outcomes", text, table)
 
 
+def _treatment_sections(treatments: dict[str, Treatment]) -> list[Section]:
+    def points(effect: MeanEffect | None) -> str:
+        return shown(Rate(**dict(effect)) if effect else None, "z.1%").replace("%", "")
+
+    header = ["Action", "Randomised", "Treated", "Others", "Overlap", "Drop in risk"]
+    rows, sections = [], []
+    for each in treatments.values():
+        arms = each.arms
+        counts = [f"{k:,} of {n:,}" for k, n in zip(arms.events, arms.rows, strict=True)]
+        figures = [f"{arms.overlap:.0%}", points(each.effect), points(each.in_these_rows)]
+        varies = ", ".join(arms.varies_with) or "nothing"
+        rows.append([each.label, in_words(each.randomised), *counts, *figures, varies])
+        balance = sorted(arms.balance.items(), key=lambda item: -item[1][0])
+        table = Table(
+            ["Feature", "Before weighting", "After"],
+            [[name, f"{before:.2f}", f"{after:.2f}"] for name, (before, after) in balance],
+        )
+        text = "How far the arms differ, in standard deviations. Over 0.1 is usually thought a gap."
+        sections.append(Section(f"Balance for {each.label}", text, table))
+    text = (
+        "Each arm's events, and the mean drop in points with its 95% interval: from the training "
+        "rows, and worked out again in these. Overlap is the share of people whose like are in "
+        "both arms. The drop is theirs, and nobody else is advised the action."
+    )
+    table = Table([*header, "In these rows", "Varies with"], rows)
+    return [Section("Learned effects", text, table, is_printed=True), *sections]
+
+
 def _support_section(support: dict[str, Support]) -> Section:
     rows = [
         [name, f"{each.probability:.0%}", in_words(each.supported), in_words(each.advised)]
@@ -173,7 +205,15 @@ def _budget_row(result: BudgetResult) -> list[str]:
     ]
 
 
-def diagnosis_sections(evaluation: DiagnosisEvaluation) -> list[Section]:
+def diagnosis_sections(
+    evaluation: DiagnosisEvaluation, label: Callable[[str], str]
+) -> list[Section]:
+    evaluation = evaluation.model_copy(deep=True)
+    for point in evaluation.points:
+        point.recall = {label(name): each for name, each in point.recall.items()}
+        point.rates = {label(name): each for name, each in point.rates.items()}
+    for group in (group for groups in evaluation.subgroups.values() for group in groups):
+        group.misses = {label(name): each for name, each in group.misses.items()}
     pretest = [_pretest_section(evaluation)] if evaluation.pretest else []
     main = [_diagnosis_section(evaluation), _error_rates_section(evaluation)]
     return main + pretest + subgroup_sections(evaluation.subgroups)

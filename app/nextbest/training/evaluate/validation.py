@@ -5,13 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 from scipy.special import expit, logit
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from nextbest.arrays import Bools, Floats, Ints
-from nextbest.training.data.dataset import Dataset
 from nextbest.training.evaluate.intervals import (
     FEWEST_ROWS,
     Rate,
@@ -21,10 +16,8 @@ from nextbest.training.evaluate.intervals import (
     mean,
     rate,
 )
-from nextbest.training.forest import encode, one_hot_inputs
 
 _THRESHOLDS = (0.005, 0.01, 0.02, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-_FOLDS = 5
 _EDGE = 1e-6
 _NEWTON_STEPS, _LARGEST_STEP = 50, 2.0
 
@@ -185,21 +178,3 @@ def _at(threshold: float, scored: Scored, baseline: Floats | None) -> Threshold:
         net_benefit_of_logistic=None if baseline is None else gains @ (baseline >= threshold),
         sensitivity_of_logistic=matched,
     )
-
-
-def logistic_risks(training: Dataset | None, data: Dataset, avoid: int) -> Floats | None:
-    """Plain logistic regression's risks for `data`, cross-validated there without `training`."""
-    inputs, risks = one_hot_inputs(data.schema), np.zeros(len(data.rows))
-    if np.sum(data.labels == avoid) < FEWEST_ROWS or np.sum(data.labels != avoid) < FEWEST_ROWS:
-        return None
-    sides = [np.ones(len(risks), np.bool_)] if training else data.held_out_sides(_FOLDS)
-    for is_held_out in sides:
-        seen = training or data.subset(~is_held_out)
-        if len(np.unique(seen.labels == avoid)) < 2:
-            return None
-        imputer = SimpleImputer(strategy="median", keep_empty_features=True).fit(seen.rows)
-        x, new = (encode(imputer.transform(r), inputs) for r in (seen.rows, data.rows[is_held_out]))
-        model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        model.fit(x, seen.labels == avoid, logisticregression__sample_weight=seen.row_weights)
-        risks[is_held_out] = model.predict_proba(new)[:, 1]
-    return risks
