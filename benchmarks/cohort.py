@@ -1,4 +1,7 @@
-"""`nextbest recommend` on the student model: memory against rows, and time against cores."""
+"""`nextbest recommend` and `worklist` on a made-up panel for `ascvd`, from file to file.
+
+Time is set against pandas reading and writing the output, and memory against the rows.
+"""
 
 import subprocess
 import sys
@@ -7,43 +10,53 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import psutil
 
-from benchmarks import data
+import nextbest
 from benchmarks.timing import print_table
 from nextbest.service.warmup import warm_up
+from nextbest.system import shipped
+from tests.cohorts.panel import panel
 
 
-def measure(home: Path, rows: int, jobs: int) -> tuple[float, int]:
+def measure(home: Path, rows: int, verb: str, *options: str) -> tuple[float, int]:
     """Seconds from start to end, and the peak of all its processes' resident bytes together."""
-    command = [sys.executable, "-m", "nextbest", "recommend", "model", f"{rows}.csv"]
-    command += ["--out", "plans.csv", "--jobs", str(jobs)]
+    command = [sys.executable, "-m", "nextbest", verb, "model", f"{rows}.csv"]
+    command += ["--out", f"{verb}-{rows}.csv", *options]
     started, peak = time.perf_counter(), 0
     with psutil.Popen(command, cwd=home, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as p:
         while p.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, sum(each.memory_info().rss for each in [p, *p.children()]))
             time.sleep(0.25)
-    assert (home / "plans.csv").read_bytes().count(b"\n") == rows + 1
+    assert p.returncode == 0
     return time.perf_counter() - started, peak
 
 
+LIMITS = ["--limit", "statin=900", "--limit", "pressure_drug=1200", "--total-cost", "5000"]
+RUNS = {
+    "10,000 plans": (10_000, "recommend", "--jobs", "1"),
+    "20,000 plans": (20_000, "recommend", "--jobs", "1"),
+    "100,000 plans": (100_000, "recommend", "--jobs", "1"),
+    "The same on two cores": (100_000, "recommend", "--jobs", "2"),
+    "A worklist of 2,000 of them": (100_000, "worklist", "--capacity", "2000", *LIMITS),
+    "One with no capacity": (100_000, "worklist", *LIMITS),
+}
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        home, split = Path(folder), data.student()
-        model = split.fit()
+        home = Path(folder)
+        model = nextbest.train(shipped("models") / "ascvd" / "model.toml", home / "model")
         warm_up(model)
-        model.save(home / "model")
-        for rows in (10_000, 100_000):
-            people = split.test.sample(rows, replace=True, random_state=0)
-            people.rename_axis("id").to_csv(home / f"{rows}.csv")
-        runs = {run: measure(home, *run) for run in [(10_000, 2), (100_000, 2), (100_000, 1)]}
-    print_table(
-        ["Rows", "Cores", "Seconds", "Peak memory, MB"],
-        (
-            [f"{rows:,}", jobs, f"{s:.0f}", f"{b / 1e6:.0f}"]
-            for (rows, jobs), (s, b) in runs.items()
-        ),
+        model.recommend_table(panel(200))
+        for rows in (10_000, 20_000, 100_000):
+            panel(rows).rename_axis("id").to_csv(home / f"{rows}.csv")
+        runs = {name: measure(home, *run) for name, run in RUNS.items()}
+        started = time.perf_counter()
+        pd.read_csv(home / "recommend-20000.csv").to_csv(home / "copy.csv", index=False)
+        runs["pandas, for 20,000"] = (baseline := time.perf_counter() - started), 0
+    lines = (
+        [name, f"{s:.1f}", f"{s / baseline:.1f}", f"{b / 1e6:.0f}"] for name, (s, b) in runs.items()
     )
-    print(f"\nMemory, ten times the rows: {runs[100_000, 2][1] / runs[10_000, 2][1]:.2f} times")
-    print(f"Speed, two cores: {runs[100_000, 1][0] / runs[100_000, 2][0]:.2f} times")
+    print_table(["Run", "Seconds", "Against pandas", "Peak memory, MB"], lines)

@@ -25,7 +25,16 @@ from nextbest.errors import (
     UnknownModelError,
 )
 from nextbest.model import Model, load
-from nextbest.plan.replies import Batch, BatchResult, Change, Effect, Frontier, Plan, Prediction
+from nextbest.plan.replies import (
+    Batch,
+    BatchResult,
+    Change,
+    Effect,
+    Frontier,
+    Plan,
+    Prediction,
+    Worklist,
+)
 from nextbest.plan.request import FeatureOverride
 from nextbest.spec.features import Feature
 from nextbest.spec.model_toml import Rule
@@ -74,6 +83,7 @@ __all__ = [
     "TableError",
     "TrainingFacts",
     "UnknownModelError",
+    "Worklist",
     "__version__",
     "load",
     "train",

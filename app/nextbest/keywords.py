@@ -69,6 +69,12 @@ class BatchKeywords(TableKeywords, total=False):
     identifiers: Sequence[str]
 
 
+class WorklistKeywords(BatchKeywords, total=False):
+    capacity: int | None
+    limits: Mapping[str, int]
+    total_cost: float | None
+
+
 class DiagnoseKeywords(_ModelKeywords, total=False):
     observed: OnePerson
     unavailable: Sequence[str]

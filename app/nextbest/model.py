@@ -34,9 +34,10 @@ from nextbest.keywords import (
     PredictKeywords,
     RecommendKeywords,
     TableKeywords,
+    WorklistKeywords,
 )
 from nextbest.plan import many, plans
-from nextbest.plan.replies import Batch, Frontier, Plan, Prediction
+from nextbest.plan.replies import Batch, Frontier, Plan, Prediction, Worklist
 from nextbest.plan.reply import prediction
 from nextbest.plan.request import (
     BatchRequest,
@@ -44,8 +45,10 @@ from nextbest.plan.request import (
     FrontierRequest,
     PredictRequest,
     RecommendRequest,
+    WholePanel,
 )
 from nextbest.plan.settings import settings_for
+from nextbest.plan.worklist import Panel, check_limits
 from nextbest.spec.features import Feature
 from nextbest.spec.rules import RuleSet
 from nextbest.spec.schema import Schema
@@ -98,7 +101,7 @@ class Model:
                 RuleSet(spec.rules, self.schema, spec.actions),
                 heading,
                 {name: spec.target.label(name) for name in classes},
-                self._fitted.risk_model if self._fitted else None,
+                self._fitted.risk_model if self._fitted and manifest.shares_chances else None,
             )
 
     def __repr__(self) -> str:
@@ -128,7 +131,7 @@ class Model:
         **fields: Unpack[PredictKeywords],
     ) -> Prediction:
         """The person's risk, and the probability of each class."""
-        parsed = self._parse(PredictRequest, _with_person("instance", instance, fields))
+        parsed = self.parse(PredictRequest, _with_person("instance", instance, fields))
         return prediction(self.fitted, *parsed)
 
     def recommend(
@@ -139,7 +142,7 @@ class Model:
     ) -> Plan:
         """The changes that lower the person's predicted risk most within the budget."""
         given = _with_person("instance", instance, fields)
-        return plans.recommend(self.fitted, *self._parse(RecommendRequest, given))
+        return plans.recommend(self.fitted, *self.parse(RecommendRequest, given))
 
     def frontier(
         self,
@@ -149,7 +152,7 @@ class Model:
     ) -> Frontier:
         """A plan for each of `budgets`. The risk never rises with the budget."""
         given = _with_person("instance", instance, fields)
-        return plans.frontier(self.fitted, *self._parse(FrontierRequest, given))
+        return plans.frontier(self.fitted, *self.parse(FrontierRequest, given))
 
     def recommend_batch(
         self,
@@ -158,13 +161,24 @@ class Model:
         **fields: Unpack[BatchKeywords],
     ) -> Batch:
         """A plan, or its faults, for each of up to 1,000 people."""
-        given: dict[str, Any] = (
-            dict(fields) if instances is None else {"instances": instances, **fields}
+        return many.batch(self.fitted, *self.parse(BatchRequest, _with_people(instances, fields)))
+
+    def worklist(
+        self, instances: "ManyPeople | None" = None, /, **fields: Unpack[WorklistKeywords]
+    ) -> Worklist:
+        """Whom to see first, and for what. A DataFrame's other columns are its identifiers."""
+        given = _with_people(instances, fields)
+        if _is_frame(frame := fields.get("instances", instances)):
+            others = [
+                name for name in getattr(frame, "columns", ()) if name not in self.schema.columns
+            ]
+            given.setdefault("identifiers", others)
+        request, faults = self.parse(WholePanel, given)
+        check_limits(self.fitted, request, faults)
+        reader = many.Instances(self.fitted, request.identifiers)
+        return Panel(self.fitted, request, request.instances, reader.values_of).worklist(
+            reader.identifiers_of
         )
-        if _is_frame(given.get("instances")):
-            given["instances"] = _as_records(given["instances"])
-        parsed = self._parse(BatchRequest, given)
-        return many.batch(self.fitted, *parsed)
 
     def recommend_table(
         self, people: "pd.DataFrame", /, **fields: Unpack[TableKeywords]
@@ -182,7 +196,7 @@ class Model:
     ) -> Step:
         """The next test that is worth its price, or the final class."""
         interviewer, given = self.interviewer, _with_person("observed", observed, fields)
-        return interviewer.step(*self._parse(DiagnoseRequest, given))
+        return interviewer.step(*self.parse(DiagnoseRequest, given))
 
     @property
     def fitted(self) -> Fitted:
@@ -198,7 +212,7 @@ class Model:
             raise self._not_served("diagnose")
         return self._interviewer
 
-    def _parse(self, kind: type[_Request], fields: Mapping[str, Any]) -> tuple[_Request, Faults]:
+    def parse(self, kind: type[_Request], fields: Mapping[str, Any]) -> tuple[_Request, Faults]:
         """Parse a request to this model. Its faults are returned, so that more can be added."""
         faults = Faults()
         request = faults.parse(kind, fields)
@@ -209,7 +223,7 @@ class Model:
 
     def plan_settings(self, fields: Mapping[str, Any]) -> BudgetedSettings:
         """The fields of /recommend other than the person, checked once for a whole table."""
-        settings, faults = self._parse(BudgetedSettings, fields)
+        settings, faults = self.parse(BudgetedSettings, fields)
         settings_for(self.fitted, settings, faults)
         return settings
 
@@ -338,6 +352,13 @@ def _with_person(name: str, first: object, fields: Mapping[str, object]) -> dict
             detail = f"must be one person, not {len(frame)} rows; recommend_table takes many"
             raise RequestError([Fault.at(name, detail=detail)])
         given[name] = _as_records(frame)[0]
+    return given
+
+
+def _with_people(first: object, fields: Mapping[str, object]) -> dict[str, Any]:
+    given: dict[str, Any] = dict(fields) if first is None else {"instances": first, **fields}
+    if _is_frame(given.get("instances")):
+        given["instances"] = _as_records(given["instances"])
     return given
 
 

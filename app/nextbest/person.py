@@ -50,12 +50,12 @@ def read_person(
     earlier_faults = len(faults)
     draw = partial(_draw, fitted, faults) if impute else None
     instance = fitted.schema.instance(values, faults, draw)
-    return _judged(fitted, Today(instance), faults) if len(faults) == earlier_faults else None
+    return judged(fitted, Today(instance), faults) if len(faults) == earlier_faults else None
 
 
 def whole_person(fitted: Fitted, row: Floats) -> Person | None:
     """Someone of whom all is known, such as a draw. It is None if the row has faults."""
-    return _judged(fitted, Today(Instance(row, {}, {}, [], fitted.schema.derivation)), Faults())
+    return judged(fitted, Today(Instance(row, {}, {}, [], fitted.schema.derivation)), Faults())
 
 
 def risk_range(fitted: Fitted, person: Person, risk: float) -> tuple[float, float] | None:
@@ -69,7 +69,7 @@ def risk_range(fitted: Fitted, person: Person, risk: float) -> tuple[float, floa
     return min(low, risk), max(high, risk)
 
 
-def _judged(fitted: Fitted, today: Today, faults: Faults) -> Person | None:
+def judged(fitted: Fitted, today: Today, faults: Faults) -> Person | None:
     """The rules decide whether there is a risk, so those that read it need a second round."""
     schema, model, instance = fitted.schema, fitted.risk_model, today.person
     earlier_faults = len(faults)
@@ -96,7 +96,7 @@ def _judged(fitted: Fitted, today: Today, faults: Faults) -> Person | None:
     gaps = [column for column in instance.imputed if column in fitted.risk_reads]
     today = Today(instance, chances[model.avoid], gaps)
     if not has_met_rules:
-        return _judged(fitted, today, faults)
+        return judged(fitted, today, faults)
     if fitted.is_unusual(instance.row):
         warnings.append(_UNUSUAL_PERSON)
     instance, decide_scope = _within_scope(fitted, instance)

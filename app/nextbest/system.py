@@ -1,5 +1,6 @@
 """Helpers for files and processes: atomic writes, locks, orphaned workers and shipped folders."""
 
+import gc
 import multiprocessing
 import os
 import secrets
@@ -70,6 +71,14 @@ def when_orphaned(stop: Callable[[], object]) -> None:
         stop()
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def collect_seldom() -> None:
+    """For a process that works through a table. Scanning the libraries' objects again and again
+    for garbage would take a quarter of its time.
+    """
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def shipped(folder: str) -> Path:

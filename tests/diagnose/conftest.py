@@ -26,11 +26,11 @@ def _each_table_is_cross_validated_once():
     """Choosing a class model is most of a training, and many tests vary only prices and rules."""
     choose, chosen = training.choose, {}
 
-    def remembered(data, progress):
+    def remembered(data, progress, signs):
         features = [f.model_dump_json(exclude={"price", "price_in_group"}) for f in data.schema]
-        key = joblib.hash((features, data.rows, data.labels, data.weights))
+        key = joblib.hash((features, data.rows, data.labels, data.weights, data.people))
         if key not in chosen:
-            chosen[key] = choose(data, progress)
+            chosen[key] = choose(data, progress, signs)
         return chosen[key]
 
     with mock.patch.object(training, "choose", remembered):

@@ -5,7 +5,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-from nextbest.training.evaluate.report import Chart, Section, Series, figure, page
+from nextbest.report import Chart, Section, Series, figure, page
 
 SVG = "{http://www.w3.org/2000/svg}"
 

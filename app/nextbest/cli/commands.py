@@ -8,6 +8,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -28,10 +29,10 @@ from nextbest.model import Model, load
 from nextbest.plan.request import IndirectMode, SolverName
 from nextbest.service.settings import Settings
 from nextbest.spec.model_toml import TableSpec, read_spec
-from nextbest.system import shipped, write_output
+from nextbest.system import collect_seldom, shipped, write_output
 
 if TYPE_CHECKING:
-    from nextbest.training.evaluate.report import Table
+    from nextbest.report import Table
 
 # Options that --help lists under a heading.
 _advice_option = partial(Option, rich_help_panel="For [recommend]")
@@ -43,6 +44,16 @@ _work_option = partial(Option, rich_help_panel="Where to work")
 _REPEAT = "Repeat for several."
 _Spec = Annotated[Path, Argument(help="The model.toml.")]
 _Table = Annotated[Path, Argument(help="A table: CSV, TSV, Parquet, xlsx, Stata, SAS or SPSS.")]
+_Adviser = Annotated[
+    str, Argument(help="A trained model's folder, or a bundled name: ascvd or cvd.")
+]
+_People = Annotated[Path, Argument(help="A table, or a folder of FHIR Bulk Data in NDJSON.")]
+_AsOf = Annotated[
+    datetime | None,
+    _table_option(
+        formats=["%Y-%m-%d"], help="For records: the day to answer for.", show_default="today"
+    ),
+]
 _TrustCode = Annotated[
     bool | None, Option("--trust-code", help="Run an own estimator that could not be compiled.")
 ]
@@ -224,10 +235,8 @@ def serve(
 
 @app.command()
 def recommend(
-    model: Annotated[
-        str, Argument(help="A trained model's folder, or a bundled name: ascvd or cvd.")
-    ],
-    people: _Table,
+    model: _Adviser,
+    people: _People,
     out: Annotated[Path, Option(help="The file to write: .csv, .tsv or .jsonl.")],
     budget: Annotated[float | None, _plan_option()] = None,
     max_changes: Annotated[int | None, _plan_option()] = None,
@@ -237,6 +246,7 @@ def recommend(
     fields: Annotated[str, _plan_option(help="Other fields of /recommend, as JSON.")] = "{}",
     encoding: Annotated[str, _table_option()] = "utf-8",
     decimal: Annotated[Literal[".", ","] | None, _table_option()] = None,
+    as_of: _AsOf = None,
     jobs: Annotated[int | None, _work_option(min=1, show_default="every core")] = None,
     scheduler: Annotated[str | None, _work_option(help="A Dask scheduler's address.")] = None,
     trust_code: _TrustCode = None,
@@ -250,7 +260,10 @@ def recommend(
     settings = opened.plan_settings(
         _json_object(fields) | {k: v for k, v in given.items() if v is not None}
     )
-    cohort = Cohort(people, TableSpec(encoding=encoding, decimal=decimal))
+    cohort = Cohort(
+        people, TableSpec(encoding=encoding, decimal=decimal), as_of.date() if as_of else None
+    )
+    collect_seldom()
     with counting_rows() as advance:
         done = advise_cohort(
             opened,
@@ -265,6 +278,55 @@ def recommend(
     typer.echo(f"Wrote {done.rows - done.bad_rows:,} plans into {out}")
     if done.bad_rows:
         typer.echo(f"Rows with an error in place of a plan: {done.bad_rows:,}")
+
+
+@app.command()
+def worklist(
+    model: _Adviser,
+    people: _People,
+    out: Annotated[Path, Option(help="A .csv, .tsv or .json file. The report goes beside it.")],
+    capacity: Annotated[int | None, Option(help="The most people to choose.")] = None,
+    limit: Annotated[
+        list[str] | None,
+        Option(help=f"The most people for an action or tag, as statin=50. {_REPEAT}"),
+    ] = None,
+    total_cost: Annotated[float | None, Option(help="The most that all plans may cost.")] = None,
+    budget: Annotated[float | None, _plan_option(help="For each person.")] = None,
+    impute: Annotated[bool, _plan_option("--impute", help="Fill in missing values.")] = False,
+    fields: Annotated[str, _plan_option(help="Other fields of /recommend, as JSON.")] = "{}",
+    encoding: Annotated[str, _table_option()] = "utf-8",
+    decimal: Annotated[Literal[".", ","] | None, _table_option()] = None,
+    as_of: _AsOf = None,
+    trust_code: _TrustCode = None,
+) -> None:
+    """Choose whom to see first, and for what, for the most events prevented within the limits."""
+    from nextbest.cohort.run import Cohort
+    from nextbest.cohort.worklist import write_worklist
+
+    flags = {
+        "capacity": capacity,
+        "total_cost": total_cost,
+        "budget": budget,
+        "impute": impute or None,
+    }
+    given = flags | {
+        "limits": _pairs(limit, "--limit", "a name and a number, as statin=50") or None
+    }
+    settings = _json_object(fields) | {k: v for k, v in given.items() if v is not None}
+    cohort = Cohort(
+        people, TableSpec(encoding=encoding, decimal=decimal), as_of.date() if as_of else None
+    )
+    opened = _open_model(model, trust_code)
+    collect_seldom()
+    with showing_progress() as progress:
+        found = write_worklist(opened, settings, cohort, out, progress)
+    urgent = sum(each.urgent for each in found.chosen)
+    show(f"Chose {len(found.chosen):,} of {found.people:,} people, of whom {urgent:,} are urgent.")
+    show(f"Events prevented: {found.total:,.1f}, against {found.total_by_risk:,.1f} by risk alone.")
+    show(f"After them: {len(found.unranked):,} unranked, and {len(found.left_out):,} left out.")
+    for warning in found.warnings:
+        show(warning.message, style="yellow")
+    show(f"Wrote {out} and {out.with_suffix('.html')}")
 
 
 @app.command()
@@ -286,11 +348,7 @@ def diagnose(
     trust_code: _TrustCode = None,
 ) -> None:
     """Run an interview in the terminal."""
-    if any("=" not in each for each in prior or []):
-        raise typer.BadParameter(
-            "must be a class and its share, as disease=0.05", param_hint="--prior"
-        )
-    shares = dict(each.rsplit("=", 1) for each in prior or [])
+    shares = _pairs(prior, "--prior", "a class and its share, as disease=0.05")
     fields = {"policy": policy, "error_cost": error_cost, "refer_cost": refer_cost, "prior": shares}
     run_interview(_open_model(model, trust_code), fields, budget)
 
@@ -317,6 +375,13 @@ def _open_model(name: str, trust_code: bool | None) -> Model:
     if name in bundled and not Path(name).exists():
         return load(train_bundled(Settings().cache_dir, say) / name)
     return load(name, trust_code=trust_code)
+
+
+def _pairs(given: list[str] | None, flag: str, form: str) -> dict[str, str]:
+    pairs = [each.rpartition("=")[::2] for each in given or []]
+    if not all(name for name, _ in pairs) or len(dict(pairs)) < len(pairs):
+        raise typer.BadParameter(f"must be {form}, with no name twice", param_hint=flag)
+    return dict(pairs)
 
 
 def _json_object(text: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
@@ -22,7 +23,11 @@ from pydantic import BaseModel
 
 from nextbest.cohort.workers import ChunkResult, Job, on_a_cluster, on_this_machine
 from nextbest.errors import NextbestError, TableError, listed
+from nextbest.fhir.bulk import BulkExport, files_of
+from nextbest.fhir.extract import Extractor
+from nextbest.fhir.messages import today
 from nextbest.model import Model
+from nextbest.plan.many import Planners
 from nextbest.plan.request import BudgetedSettings
 from nextbest.spec.model_toml import TableSpec
 from nextbest.system import OWNER_ONLY, locked, make_private_folder, write_atomically
@@ -34,10 +39,20 @@ _ROWS_PER_CHUNK = 100
 
 @dataclass(frozen=True)
 class Cohort:
-    """A file of people, and how to read it."""
+    """A file of people or a folder of FHIR records, and how to read it."""
 
     path: Path
     table: TableSpec
+    as_of: date | None = None
+
+    def open(self, model: Model) -> Table:
+        if self.path.is_dir():
+            return BulkExport(self.path, Extractor(model.describe()), self.as_of or today())
+        return Table(self.path, list(model.schema.columns), self.table, AS_A_FLAG)
+
+    @property
+    def files(self) -> list[Path]:
+        return files_of(self.path) if self.path.is_dir() else [self.path]
 
 
 class Checkpoint(BaseModel):
@@ -78,8 +93,8 @@ def advise_cohort(
         raise NextbestError(f"the name {out} must end in .csv, .tsv or .jsonl")
     if settings.max_alternatives and format_ != ".jsonl":
         raise NextbestError("alternatives do not fit in a table; write a .jsonl file")
-    state = _state_of(cohort.path)
-    table = Table(cohort.path, list(schema.columns), cohort.table, AS_A_FLAG)
+    state = list(map(_state_of, cohort.files))
+    table = cohort.open(model)
     if out.exists() and (not out.is_file() or out.samefile(cohort.path)):
         raise NextbestError(f"{out} is not a file, or is the table of people itself; name another")
     job = Job(model, settings, People.survey(table, schema, bool(settings.impute)), format_)
@@ -89,7 +104,7 @@ def advise_cohort(
 
     def check_unchanged() -> None:
         """Rows from a table that has changed must never be saved as this job's progress."""
-        if _state_of(cohort.path) != state:
+        if list(map(_state_of, cohort.files)) != state:
             raise changed
 
     changed = NextbestError(f"{cohort.path} changed during the run; run the command again")
@@ -104,8 +119,9 @@ def advise_cohort(
         if not output.checkpoint.size:
             output.append(ChunkResult(job.header(), 0, 0))
         advance(done, total)
-        chunks = in_chunks(islice(table.rows(), done, None), _ROWS_PER_CHUNK)
-        processes = min(processes or cpu_count(), 1 + (total - done) // _ROWS_PER_CHUNK)
+        size = _ROWS_PER_CHUNK * (5 if Planners(model.fitted, settings).alike else 1)
+        chunks = in_chunks(islice(table.rows(), done, None), size)
+        processes = min(processes or cpu_count(), 1 + (total - done) // size)
         if scheduler:
             results = on_a_cluster(job, chunks, scheduler)
         else:
@@ -136,8 +152,10 @@ def _state_of(path: Path) -> object:
 
 
 def _digest(job: Job, cohort: Cohort) -> str:
-    with cohort.path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
+    digest = hashlib.sha256(str(cohort.as_of or today() if cohort.path.is_dir() else "").encode())
+    for path in cohort.files:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
     settings = job.settings.model_dump_json(exclude_unset=True)
     digest.update(repr((version("nextbest"), job.model.version, settings, cohort.table)).encode())
     return digest.hexdigest()

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
@@ -21,9 +22,10 @@ from nextbest.api import Value
 from nextbest.errors import NextbestError, RequestError
 from nextbest.model import Model
 from nextbest.plan import tabular
+from nextbest.plan.many import Planners
 from nextbest.plan.request import BudgetedSettings
 from nextbest.spec.values import is_numeral
-from nextbest.system import when_orphaned
+from nextbest.system import collect_seldom, when_orphaned
 from nextbest.tables.people import People
 from nextbest.tables.table import Row
 
@@ -55,16 +57,21 @@ class Job:
     format: str
     """The output's suffix: .csv, .tsv or .jsonl."""
 
+    @cached_property
+    def planners(self) -> Planners:
+        return Planners(self.model.fitted, self.settings)
+
     def header(self) -> bytes:
         if self.format == ".jsonl":
             return b""
         results = tabular.result_columns(self.model.fitted, self.settings)
         kept = tabular.clear_of(["row", *results], self.people.others)
-        return self._line(["row", *kept, *results]).encode()
+        return as_text([["row", *kept, *results]], self.format).encode()
 
     def run(self, rows: list[Row]) -> ChunkResult:
-        lines, failures = [], []
-        advised = tabular.advise_rows(self.model.fitted, self.settings, self.people, rows)
+        lines, cells, failures = [], [], []
+        columns = tabular.result_columns(self.model.fitted, self.settings)
+        advised = tabular.advise_rows(self.planners, self.people, rows)
         for row, (plan, errors) in zip(rows, advised, strict=True):
             identifiers = self.people.identifiers(row)
             if plan is None:
@@ -74,23 +81,26 @@ class Job:
                 result |= {"plan": plan and plan.model_dump(), "errors": list(map(asdict, errors))}
                 lines.append(json.dumps(result) + "\n")
             else:
-                results = tabular.result_cells(plan, errors, self.model.fitted, self.settings)
-                lines.append(self._line([row.number, *identifiers.values(), *results]))
-        first_error = failures[0] if failures else ""
-        return ChunkResult("".join(lines).encode(), len(rows), len(failures), first_error)
-
-    def _line(self, cells: Iterable[Value | None]) -> str:
-        line = io.StringIO()
-        writer = csv.writer(line, delimiter=_SEPARATORS[self.format], quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(map(_spreadsheet_safe, cells))
-        return line.getvalue()
+                results = tabular.result_cells(plan, errors, columns)
+                cells.append([row.number, *identifiers.values(), *results])
+        text = as_text(cells, self.format) if cells else "".join(lines)
+        return ChunkResult(text.encode(), len(rows), len(failures), "".join(failures[:1]))
 
 
-def _spreadsheet_safe(cell: Value | None) -> Value | None:
+def as_text(rows: Iterable[Iterable[Value | None]], suffix: str) -> str:
+    """Lines of a .csv or .tsv file, which a spreadsheet takes for data and never for formulas."""
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=_SEPARATORS[suffix], quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(
+        [_spreadsheet_safe(c) if isinstance(c, str) else c for c in row] for row in rows
+    )
+    return text.getvalue()
+
+
+def _spreadsheet_safe(cell: str) -> str:
     """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
-    if not isinstance(cell, str) or (cell.startswith("-") and is_numeral(cell)):
-        return cell
-    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
+    is_formula = cell.startswith(_FORMULA_STARTS) and not (cell[0] == "-" and is_numeral(cell))
+    return f"'{cell}" if is_formula else cell
 
 
 def on_this_machine(job: Job, chunks: Chunks, processes: int) -> Iterator[ChunkResult]:
@@ -154,6 +164,7 @@ def _start_worker(job: Job) -> None:
     global _worker_job
     _worker_job = job
     threadpool_limits(1)
+    collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
     when_orphaned(lambda: os._exit(1))
 

@@ -98,6 +98,10 @@ class HazardRatios:
         own.table = frozen(table)
         return own
 
+    @property
+    def are_alike_for_all(self) -> bool:
+        return not self._personal
+
     def needs(self, person: Instance) -> list[tuple[str, list[int]]]:
         """The features and actions whose ratios read imputed values, with the columns of those."""
         read = ((r.owner, person.imputed_sources(r.value.columns)) for r in self._personal)
@@ -106,9 +110,12 @@ class HazardRatios:
     def split(
         self, rows: Floats, taken: Bools, today: Floats, derivation: Derivation
     ) -> SplitEffect:
-        """`rows` are a person's after each plan, and `taken` is (plans, actions)."""
+        """`rows` are a person's after each plan, and `taken` is (plans, actions).
+
+        Without derived features, `today` may have a row for each plan.
+        """
         seen, counted = rows.copy(), rows
-        seen[:, self._columns] = today[self._columns]
+        seen[:, self._columns] = today[..., self._columns]
         if formulas := derivation.formulas:
             # A derived feature counts only the part of its change that its sources have not.
             counted = rows.copy()
@@ -119,7 +126,8 @@ class HazardRatios:
             for column in (column for column in formulas if column not in self._held):
                 seen[:, column] = formulas[column](seen)
         ratios = self._columns, self.limits, self.table[0]
-        return SplitEffect(seen, *_totals(frozen(counted), frozen(taken), frozen(today), *ratios))
+        todays = frozen(today if today.ndim > 1 else today[None])
+        return SplitEffect(seen, *_totals(frozen(counted), frozen(taken), todays, *ratios))
 
 
 def _log(ratio: HazardRatio) -> float:
@@ -134,12 +142,12 @@ def credited_change(before: float, after: float, limits: Floats) -> float:
 
 @compiled
 def _totals(
-    rows: Floats, taken: Bools, today: Floats, columns: Ints, limits: Floats, ratios: Floats
+    rows: Floats, taken: Bools, todays: Floats, columns: Ints, limits: Floats, ratios: Floats
 ) -> tuple[Floats, Floats]:
     """Each plan's log ratio, and its standard error."""
     logs, errors = np.empty(len(rows)), np.empty(len(rows))
     for plan in range(len(rows)):
-        total = variance = 0.0
+        today, total, variance = todays[min(plan, len(todays) - 1)], 0.0, 0.0
         for column in columns:
             change = credited_change(today[column], rows[plan, column], limits[column])
             total += change * ratios[column, 0]

@@ -113,7 +113,10 @@ class FeasibleSet:
 
     def with_budget(self, budget: float) -> Self:
         """The same levers and limits, under a budget that is no larger."""
-        return replace(self, allowance=budget * (1 + ROUNDING) - self.spent)
+        return replace(self, allowance=self.allowance_of(budget))
+
+    def allowance_of(self, budget: float) -> float:
+        return budget * (1 + ROUNDING) - self.spent
 
     @property
     def spent(self) -> float:

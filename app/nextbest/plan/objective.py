@@ -7,7 +7,7 @@ is taken at its full size, with the uncertainty of the trials.
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from nextbest.plan.states import States, Transition
 _ESTIMATE_LOW_HIGH = np.array([0, 1, -1]) * DEVIATE
 # Someone with no risk still has plans, ranked by their hazard ratios. Any risk would rank them
 # alike, and this one never reaches a reply.
-_STAND_IN = 0.5
+STAND_IN = 0.5
 _OUTCOME_FIELDS = tuple(OtherOutcome.model_fields)
 _NEARLY_SURE = 1 - 1e-15
 
@@ -50,9 +50,29 @@ class Objective:
         self._fitted, self._ratios = fitted, ratios
         self._today, self._derivation = transition.today, transition.derivation
         self._model = None if person.risk is None else fitted.risk_model
-        self.risk_today = _STAND_IN if person.risk is None else person.risk
+        self.risk_today = STAND_IN if person.risk is None else person.risk
         if self._model and transition.today.tobytes() != person.instance.row.tobytes():
             self.risk_today = float(self._model.risk(transition.today[None])[0])
+
+    def of_another(self, row: Floats, risk: float | None) -> Self:
+        """The same for someone with the same choices. Hazard ratios must count all that they do."""
+        own = object.__new__(type(self))
+        own.__dict__ = {name: value for name, value in vars(self).items() if name != "_course"}
+        own._today, own.risk_today = row, STAND_IN if risk is None else risk
+        return own
+
+    def by_ratios(self, risk: float, log_ratio: float, error: float) -> Assessment:
+        """The figures of a plan that the risk model sees nothing of."""
+        return Assessment(
+            risk, math.exp(log_ratio), self._benefit(log_ratio, error, None), self._today
+        )
+
+    def of_many(self, states: States, todays: Floats, risks: Floats) -> Floats:
+        """(3, plans): what `by_ratios` takes, given the row and the risk of each plan's owner."""
+        _, logs, errors = self._ratios.split(
+            states.counted, states.actions, todays, self._derivation
+        )
+        return np.array([under_hazard_ratio(risks, logs), logs, errors])
 
     def trees(self, feasible: FeasibleSet) -> TreeEnsemble | None:
         """The trees whose sum is the risk of every plan in the set, if there are such."""

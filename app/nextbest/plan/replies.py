@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, GetPydanticSchema, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
 
 from nextbest.api import Notice, Reply, Value
 from nextbest.errors import Fault
@@ -94,6 +94,8 @@ NotTakenReason = Literal[
 
 
 class NotTaken(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
     action: str
     label: str
     reason: NotTakenReason
@@ -191,3 +193,33 @@ class BatchResult(BaseModel):
 
 class Batch(Reply):
     results: list[BatchResult] = Field(description="One for each instance, in the same order.")
+
+
+class Listed(BaseModel):
+    index: int = Field(description="Its place among `instances`.")
+    identifiers: dict[str, Value | None]
+    urgent: bool
+    reason: str | None = Field(description="Why it is urgent, or why it has no risk.")
+    limited_by: list[str] = Field([], description="The limits for which it has a lesser plan.")
+    plan: Plan | None = Field(None, description="Null only for someone urgent who has `errors`.")
+    errors: list[Fault] = Field(default_factory=list)
+
+
+class LeftOut(BaseModel):
+    index: int
+    identifiers: dict[str, Value | None]
+    reason: str
+    errors: list[Fault] = Field(default_factory=list)
+
+
+class Worklist(Reply):
+    people: int
+    chosen: list[Listed] = Field(description="The urgent first, and then by gain.")
+    total: float = Field(description="The events that their plans are expected to prevent.")
+    upper_bound: float = Field(
+        description="No choice of the others prevents more, with the urgent."
+    )
+    total_by_risk: float = Field(description="If the limits were spent from the highest risk down.")
+    unranked: list[Listed] = Field(description="Those with a step to take, and no risk to rank by.")
+    left_out: list[LeftOut] = Field(description="Bad rows, and those with no risk and no step.")
+    warnings: list[Notice]

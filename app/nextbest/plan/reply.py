@@ -15,10 +15,11 @@ from nextbest.plan import omissions, projection
 from nextbest.plan.choices import Choices
 from nextbest.plan.drivers import drivers_of
 from nextbest.plan.feasible import ROUNDING
-from nextbest.plan.objective import Assessment
+from nextbest.plan.objective import Assessment, Objective
 from nextbest.plan.problem import NEGLIGIBLE, Problem, Solution
 from nextbest.plan.replies import NotTakenReason, Plan, Prediction, RiskRange
 from nextbest.plan.request import PredictRequest
+from nextbest.spec.schema import Instance
 
 _SHORT_OF_TARGET = Notice(
     code="target_not_reached",
@@ -86,14 +87,13 @@ def plan_replies(
     points, count = np.array([solution.point for solution in solutions]), len(solutions)
     wholes = feasible.whole(points)
     variants = [
-        _Variants(person, choices, whole, budget, has_given=feasible.given is not None)
+        Variants(person, choices, whole, budget, has_given=feasible.given is not None)
         for whole, budget in zip(wholes, budgets, strict=True)
     ]
     states = choices.transition.after(np.concatenate([wholes, *(v.plans for v in variants)]))
     assessments, other_risks = objective.assess(states, count)
 
-    costs = projection.move_costs(frozen(choices.levers), wholes, feasible.power).tolist()
-    fits = all(sum(c) <= b * (1 + 4 * ROUNDING) for c, b in zip(costs, budgets, strict=True))
+    fits = all(sum(each.costs) <= each.budget * (1 + 4 * ROUNDING) for each in variants)
     if not (fits and all(feasible.holds(points, states.only(slice(count))).tolist())):
         raise RuntimeError(f"the solver {request.solver} returned an infeasible plan")
     if fewer := _with_fewer_steps(person, choices, widest, points, assessments):
@@ -109,11 +109,9 @@ def plan_replies(
     ):
         taken, row = variant.steps, states.rows[at]
         shares, tried = variant.read(risks, objective.risk_today, assessment.risk)
-        fields = _steps(fitted, person, taken, costs[at], row, shares)
-        fields["cost"] = min(fields["cost"], budget)
+        fields = figures(fitted, person.instance, objective, variant, row, assessment, shares)
         reached = assessment.risk <= widest.target if widest.target >= 0 else None
         value = fields["cost"] if reached else assessment.risk
-        fields |= objective.outlook(row, wholes[at, fitted.levers.first_action :] != 0, assessment)
         warnings = person.warnings + _notices(fitted, choices, taken)
         warnings += omissions.about_the_omitted(fitted, person, choices, budget, taken, tried)
         if taken:
@@ -137,11 +135,6 @@ def plan_replies(
                 **fields,
                 solver=request.solver,
                 budget=budget,
-                risk_before=objective.risk_today,
-                risk_after=assessment.risk,
-                hazard_ratio=assessment.hazard_ratio,
-                benefit=assessment.benefit,
-                number_needed_to_treat=_needed_to_treat(assessment),
                 optimal=solution.optimal,
                 lower_bound=value if solution.optimal else bound and min(bound, value),
                 target_reached=reached,
@@ -152,13 +145,40 @@ def plan_replies(
     return plans
 
 
-class _Variants:
+def figures(
+    fitted: Fitted,
+    person: Instance,
+    objective: Objective,
+    plan: "Variants",
+    row: Floats,
+    assessment: Assessment,
+    shares: list[float],
+) -> dict[str, Any]:
+    """The fields of a Plan that differ between people with the same advice. It leads to `row`."""
+    fields = _steps(fitted, person, plan.steps, plan.costs, row, shares)
+    return (
+        fields
+        | objective.outlook(row, plan.taken, assessment)
+        | {
+            "cost": min(fields["cost"], plan.budget),
+            "risk_before": objective.risk_today,
+            "risk_after": assessment.risk,
+            "hazard_ratio": assessment.hazard_ratio,
+            "benefit": assessment.benefit,
+            "number_needed_to_treat": _needed_to_treat(assessment),
+        }
+    )
+
+
+class Variants:
     """Plans that differ from one plan by a step, and so show what each step is worth."""
 
     def __init__(
         self, person: Person, choices: Choices, whole: Floats, budget: float, has_given: bool
     ) -> None:
-        self._choices, start = choices, choices.levers["start"]
+        self._choices, start, power = choices, choices.levers["start"], choices.settings.power
+        self.budget, self.taken = budget, whole[choices.lever_set.first_action :] != 0
+        self.costs = projection.move_costs(frozen(choices.levers), whole[None], power)[0].tolist()
         self.steps: list[int] = (whole != start).nonzero()[0].tolist()
         self._tried = omissions.worth_trying(person, choices, self.steps, budget)
         # A search drops a step that another can stand in for, but a given step stays. What would
@@ -267,7 +287,7 @@ def _shares(drop: float, gains: list[float]) -> list[float]:
 
 def _steps(
     fitted: Fitted,
-    person: Person,
+    person: Instance,
     taken: list[int],
     costs: list[float],
     row: Floats,
@@ -275,8 +295,8 @@ def _steps(
 ) -> dict[str, Any]:
     """The fields of a Plan that say what is done, and what follows. `row` is the person's after."""
     schema, lever_set = fitted.schema, fitted.levers
-    before, after = person.instance.row.tolist(), row.tolist()
-    values, changes, actions = dict(person.instance.values), [], []
+    before, after = person.row.tolist(), row.tolist()
+    values, changes, actions = dict(person.values), [], []
     followed = {column for column in range(len(after)) if before[column] != after[column]}
     for index, share in zip(taken, shares, strict=True):
         name, step = lever_set.names[index], {"cost": costs[index], "contribution": share}

@@ -18,6 +18,7 @@ MOST_EVALUATIONS = 200_000
 MOST_EVALUATIONS_IN_ALL = 20_000_000
 _SECONDS_AN_ITERATION, _SECONDS_AN_EVALUATION = 1.5e-4, 1e-5
 
+_People = Annotated[int, Field(ge=0, le=10**12), NotBoolean]
 _Instance = Annotated[Any, Field(json_schema_extra={"type": "object"})]
 # Each name is repeated in every result, so long ones would make a huge reply of a small request.
 _IdentifierName = Annotated[str, Field(max_length=200)]
@@ -109,13 +110,39 @@ class FrontierRequest(PlanSettings, _OnePerson):
     budgets: list[Amount] = Field(min_length=1, max_length=MOST_PLANS)
 
 
-class BatchRequest(BudgetedSettings):
+class _ManyPeople(Request):
     instances: list[_Instance] = Field(min_length=1, max_length=MOST_PEOPLE)
     identifiers: list[_IdentifierName] = Field(
         default_factory=list,
         max_length=100,
         description="Keys of each instance that are handed back with its result.",
     )
+
+
+class BatchRequest(BudgetedSettings, _ManyPeople):
+    """Several people, and the settings of all their plans."""
+
+
+class WorklistSettings(BudgetedSettings):
+    capacity: _People | None = Field(None, description="The most people to choose.")
+    limits: dict[str, _People] = Field(
+        default_factory=dict,
+        max_length=12,
+        description="By action or tag, the most people to have it.",
+    )
+    total_cost: Amount | None = Field(
+        None, description="The most that all plans may cost together."
+    )
+
+
+class WorklistRequest(WorklistSettings, _ManyPeople):
+    """A panel, and the limits that its people share."""
+
+
+class WholePanel(WorklistRequest):
+    """The same in Python, where it may be of any size."""
+
+    instances: list[_Instance] = Field(min_length=1)
 
 
 class SolverOptions(Strict):

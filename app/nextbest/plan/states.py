@@ -41,7 +41,7 @@ class Transition:
         self, fitted: Fitted, person: Instance, mode: IndirectMode, amounts: Floats, limits: Floats
     ) -> None:
         """`amounts` is an `Offer`'s, and `limits` says how far actions may take each feature."""
-        self._actions, self._amounts, self._limits = fitted.actions, amounts, frozen(limits)
+        self._actions, self._amounts, self._limits = fitted.actions, amounts[None], frozen(limits)
         self._indirect = fitted.effect_model.for_person(person.row, mode)
         self._direct = fitted.levers.columns
         self._held = fitted.schema.direct_with_ratios if len(self._indirect.followers) else []
@@ -71,13 +71,25 @@ class Transition:
             columns, values, taken if np.count_nonzero(taken) else taken[:, :0].copy()
         )
 
+    def states_of_many(self, todays: Floats, amounts: Floats, owners: Ints, taken: Bools) -> States:
+        """The states of other people, in a model where nothing follows from an action.
+
+        `todays` and `amounts` have an entry for each person, and `owners` says whose each plan is.
+        """
+        actions, found = self._actions, []
+        for touches in [actions.touches] + [actions.counted] * (not actions.all_moves_count):
+            found.append(todays[owners])
+            moves = touches, amounts, owners, actions.caps, actions.moved, self._limits
+            _take(found[-1], taken, ~actions.is_indirect, *moves, actions.is_whole)
+        return States(found[0], found[-1], taken)
+
     def _rows(self, columns: Ints, values: Floats, taken: Bools, touches: Bools) -> Floats:
         rows = np.empty((len(values), len(self.today)))
         rows[:] = self.today
         if len(columns):
             rows[:, columns] = values
-        actions = self._actions
-        moves = touches, self._amounts, actions.caps, actions.moved, self._limits, actions.is_whole
+        actions, own = self._actions, (touches, self._amounts, np.zeros(len(rows), np.int64))
+        moves = *own, actions.caps, actions.moved, self._limits, actions.is_whole
         _take(rows, taken, ~actions.is_indirect, *moves)
         if len(followers := self._indirect.followers):
             causes = rows.copy()
@@ -94,7 +106,8 @@ def _take(
     taken: Bools,
     is_due: Bools,
     touches: Bools,
-    amounts: Floats,
+    each_ones_amounts: Floats,
+    owners: Ints,
     caps: Floats,
     moved: Ints,
     limits: Floats,
@@ -102,6 +115,7 @@ def _take(
 ) -> None:
     """Set, multiply and add, in place, in those of the columns `moved` that are due."""
     for plan in range(len(rows)):
+        amounts = each_ones_amounts[owners[plan]]
         for j in range(len(moved)):
             before = value = rows[plan, moved[j]]
             is_moved, factor, free, capped, cap = False, 1.0, 0.0, 0.0, np.inf

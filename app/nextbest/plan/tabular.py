@@ -8,7 +8,7 @@ import pandas as pd
 from nextbest.api import Notice, Value
 from nextbest.errors import Fault, RequestError
 from nextbest.fitted.parts import Fitted
-from nextbest.plan.many import Result, many
+from nextbest.plan.many import Planners, Result, in_words
 from nextbest.plan.replies import Plan
 from nextbest.plan.request import BudgetedSettings
 from nextbest.spec.model_toml import TableSpec
@@ -58,15 +58,15 @@ def clear_of(taken: Iterable[str], names: Iterable[str]) -> list[str]:
 
 
 def result_cells(
-    plan: Plan | None, errors: Sequence[Fault], fitted: Fitted, settings: BudgetedSettings
+    plan: Plan | None, errors: Sequence[Fault], columns: list[str]
 ) -> list[Value | None]:
-    cells = _cells(plan) if plan else {"error": "; ".join(map(_in_words, errors))}
-    return [cells.get(name) for name in result_columns(fitted, settings)]
+    cells = _cells(plan) if plan else {"error": in_words(errors)}
+    return list(map(cells.get, columns))
 
 
 def _cells(plan: Plan) -> dict[str, Any]:
     """By column, though a table has only the columns that its model can fill."""
-    cells = dict(plan) | {
+    cells = vars(plan) | {
         "changes": "; ".join(f"{c.feature}: {c.before} to {c.after}" for c in plan.changes),
         "actions": "; ".join(action.label for action in plan.actions),
         "not_taken": "; ".join(f"{each.action}: {each.reason}" for each in plan.not_taken),
@@ -80,7 +80,8 @@ def _cells(plan: Plan) -> dict[str, Any]:
     if plan.risk_range:
         cells |= {"risk_low": plan.risk_range.low, "risk_high": plan.risk_range.high}
     for each in plan.outcomes or ():
-        cells |= {f"outcome.{each.outcome}.{end}": getattr(each, end) for end in _ENDS}
+        name = f"outcome.{each.outcome}"
+        cells[f"{name}.before"], cells[f"{name}.after"] = each.before, each.after
     # An imputed value is no advice, and must not read as if it were.
     moved = {effect.feature for effect in plan.effects}
     guessed = plan.imputed.keys() - moved
@@ -95,17 +96,9 @@ def _in_short(warning: Notice) -> str:
     return f"{warning.code} ({about})" if about else warning.code
 
 
-def _in_words(fault: Fault) -> str:
-    name = fault.pointer.removeprefix("/instance").removeprefix("/")
-    return f"{name.replace('~1', '/').replace('~0', '~')} {fault.detail}".lstrip()
-
-
-def advise_rows(
-    fitted: Fitted, settings: BudgetedSettings, people: People, rows: Iterable[Row]
-) -> Iterator[Result]:
-    return many(
-        fitted, settings, rows, lambda row, _: people.instance(row, fitted.schema, settings.impute)
-    )
+def advise_rows(planners: Planners, people: People, rows: Iterable[Row]) -> Iterator[Result]:
+    schema, impute = planners.fitted.schema, planners.settings.request.impute
+    return planners.plans(rows, lambda row, faults: people.instance(row, schema, impute, faults))
 
 
 def advise_frame(fitted: Fitted, settings: BudgetedSettings, frame: Any) -> pd.DataFrame:
@@ -114,9 +107,9 @@ def advise_frame(fitted: Fitted, settings: BudgetedSettings, frame: Any) -> pd.D
     schema = fitted.schema
     table = Table(frame, list(schema.columns), TableSpec())
     people = People.survey(table, schema, settings.impute)
-    advised = advise_rows(fitted, settings, people, table.rows())
-    lines = [result_cells(plan, errors, fitted, settings) for plan, errors in advised]
-    results = pd.DataFrame(lines, frame.index, result_columns(fitted, settings))
+    advised = advise_rows(Planners(fitted, settings), people, table.rows())
+    columns = result_columns(fitted, settings)
+    results = pd.DataFrame([result_cells(*each, columns) for each in advised], frame.index, columns)
     kept = frame.iloc[:, list(people.others.values())]
     has_plain_names = frame.columns.nlevels == 1 and frame.columns.is_unique
     names = kept.columns if has_plain_names else people.others

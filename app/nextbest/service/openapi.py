@@ -99,6 +99,7 @@ def _typical_body(path: str, info: ModelInfo) -> _Json:
     bodies: dict[str, _Json] = {
         "/diagnose": {"observed": {}},
         "/recommend/batch": {"instances": [info.example]},
+        "/recommend/worklist": {"instances": [info.example], "capacity": 1},
         "/recommend/frontier": {"instance": info.example, "budgets": [0.5, 1, 2, 4]},
     }
     return bodies.get(path, {"instance": info.example})

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Body, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -10,9 +10,17 @@ from pydantic import BaseModel
 
 from nextbest.description import ModelInfo, ModelSummary, Route
 from nextbest.diagnose.messages import DiagnoseRequest, PolicyName, Step
+from nextbest.errors import Fault, RequestError
 from nextbest.model import Model
-from nextbest.plan.replies import Batch, Frontier, Plan, Prediction
-from nextbest.plan.request import BatchRequest, FrontierRequest, PredictRequest, RecommendRequest
+from nextbest.plan.replies import Batch, Frontier, Plan, Prediction, Worklist
+from nextbest.plan.request import (
+    MOST_PEOPLE,
+    BatchRequest,
+    FrontierRequest,
+    PredictRequest,
+    RecommendRequest,
+    WorklistRequest,
+)
 from nextbest.plan.solvers import SOLVERS
 from nextbest.service import audit, problems
 from nextbest.service.json_body import Fields, documented_as, json_router, parse_fields
@@ -52,6 +60,21 @@ async def recommend_batch(
 ) -> Response:
     """A plan for each of up to 1,000 people, in order. A bad instance gets its own `errors`."""
     return await _answer(request, body, "recommend", Model.recommend_batch)
+
+
+@posts.post("/recommend/worklist", response_model=Worklist, tags=["Recommend"])
+async def worklist(
+    request: Request, body: Annotated[bytes, Body(), documented_as(WorklistRequest)]
+) -> Response:
+    """Whom of up to 1,000 people to see first, and for what, for the most events prevented."""
+
+    def answer(model: Model, **fields: Any) -> Worklist:
+        if isinstance(people := fields.get("instances"), list) and len(people) > MOST_PEOPLE:
+            detail = f"has more than {MOST_PEOPLE:,} people; `nextbest worklist` takes any number"
+            raise RequestError([Fault("/instances", detail)])
+        return model.worklist(**fields)
+
+    return await _answer(request, body, "recommend", answer)
 
 
 @posts.post("/predict", response_model=Prediction, tags=["Recommend"])

@@ -1,7 +1,7 @@
 """A spec's actions: who may take each one, and what it would do to that person's features."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -135,6 +135,22 @@ class ActionSet:
                     faults.add("instance", detail=f"leaves the action {quoted(name)} {fault}")
             costs[:] = [cost if cost >= 0 else 0.0 for cost in costs]
         return offer
+
+    def offers(self, todays: Sequence[Today], rows: Floats) -> tuple[list[bytes], Floats]:
+        """For each person, a key that those share whose offers differ only in their amounts, and
+        those amounts. The arguments are those of `of_many`.
+        """
+        count, values = len(self), self._formulas.of_many(todays, rows)
+        amounts = self._idle[None].repeat(len(rows), axis=0)
+        operations, actions, columns = self._places
+        amounts[:, operations, actions, columns] = values[:, 4 * count :]
+        is_set = np.append(np.ones(4 * count, np.bool_), operations == 0)
+        told = np.where(is_set, values, np.isfinite(values))
+        keys = (
+            own.tobytes() + self._formulas.doubts(t, 3 * count)
+            for own, t in zip(told, todays, strict=True)
+        )
+        return list(keys), amounts
 
     def _hold_back(self, offer: Offer, today: Today) -> None:
         """Close the actions that rest on an imputed value, and note what each would need.

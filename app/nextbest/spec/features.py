@@ -5,6 +5,7 @@ array forms of its listed values.
 """
 
 import math
+import re
 from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -62,6 +63,8 @@ _Sign = Literal["+", "-", "?"]
 SignOrSlope = Annotated[
     _Sign | float, PlainValidator(_check_sign_or_slope, json_schema_input_type=_Sign | float)
 ]
+
+_SEX_OR_AGE = re.compile(r"sex|gender|(is_?)?(fe)?male|age(_?(years|yrs?))?", re.IGNORECASE)
 
 
 class HazardRatio(Strict):
@@ -399,3 +402,8 @@ class Feature(FeatureSpec):
     )
     training_min: float | None = None
     training_max: float | None = None
+
+    @property
+    def is_sex_or_age(self) -> bool:
+        """Reports are split by these."""
+        return bool((self.fhir and self.fhir.patient) or _SEX_OR_AGE.fullmatch(self.name))

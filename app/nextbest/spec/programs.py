@@ -42,6 +42,7 @@ class Program:
             return positions.setdefault(instruction, len(positions))
 
         results = np.array([*map(add, roots)], np.int64)
+        self.size = len(results)
         table = np.array(list(positions), np.float64).reshape(-1, 5)
         self._code = frozen(table[:, :4].astype(np.int64)), frozen(table[:, 4]), frozen(results)
 

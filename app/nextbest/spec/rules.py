@@ -1,7 +1,7 @@
 """A spec's rules, and what they say about one person: scope, warnings, locks and requirements."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -178,6 +178,16 @@ class RuleSet:
         """Which of (rows, features) are neither refused nor out of scope."""
         kept = [rule.is_kept(rows) for rule in self._rules if rule.refuses or rule.is_about_scope]
         return np.asarray(np.all([np.ones(len(rows), np.bool_), *kept], axis=0))
+
+    def keys(self, todays: Sequence[Today], rows: Floats) -> list[bytes]:
+        """People who have the same key and the same gaps get the same verdict, but for the
+        requirements that they already break. The arguments are those of `of_many`.
+        """
+        met = [rule.require(rows) for rule in self._rules if rule.require]
+        values = np.column_stack([self._formulas.of_many(todays, rows), *met]).astype(np.float16)
+        return [
+            own.tobytes() + self._formulas.doubts(t) for own, t in zip(values, todays, strict=True)
+        ]
 
     def verdict(self, today: Today, faults: Faults) -> Verdict:
         """An imputed value counts as unknown, in whichever way is the safer.

@@ -48,6 +48,20 @@ class FormulasOfToday:
         found: list[float] = self._program(today)(row)[0].tolist()
         return found
 
+    def of_many(self, todays: Sequence[Today], rows: Floats) -> Floats:
+        """(people, formulas). `rows` are theirs, with a last column for the risk."""
+        has_risk = np.array([today.risk is not None for today in todays], np.bool_)
+        found = np.empty((len(rows), self._with.size))
+        found[has_risk], found[~has_risk] = (
+            self._with(rows[has_risk]),
+            self._without(rows[~has_risk]),
+        )
+        return found
+
+    def doubts(self, today: Today, count: int | None = None) -> bytes:
+        """A key for the `ranges` of the first few, which is empty if all is known."""
+        return np.array(self.ranges(today)[:count]).tobytes() if today.person.imputed else b""
+
     def ranges(self, today: Today) -> list[list[float]]:
         """The least and the greatest that each could be, whatever the imputed values really are."""
         risks = (0, 1) if today.risk_gaps else (today.risk or 0.0,) * 2

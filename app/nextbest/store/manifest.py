@@ -88,6 +88,8 @@ class Manifest(BaseModel):
     quality: Quality
     checksums: dict[_Word, _Word] = Field(description="The SHA-256 of each part, by its name.")
     probes: Probes = Probes()
+    shares_chances: bool = False
+    """Whether /diagnose ends on the chances of /predict. Older models keep their own."""
 
     _stored: dict[str, Any] | None = None
 

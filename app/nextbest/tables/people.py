@@ -4,14 +4,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import islice
 
 from nextbest.api import Faults, Value
 from nextbest.errors import TableError, quoted
 from nextbest.spec.features import Feature
-from nextbest.spec.schema import Schema
+from nextbest.spec.schema import UNKNOWN, Schema
 from nextbest.spec.values import is_numeral
 from nextbest.tables.cells import MISSING, Cell, CellReader, count_marks
 from nextbest.tables.header import name_key, require
@@ -19,6 +19,7 @@ from nextbest.tables.table import Row, Table
 
 _ROWS_PER_CHUNK = 1000
 _ROWS_COMPARED = 50
+_MOST_REMEMBERED = 20_000
 # Many tables have these, and their few letters resemble other names by chance.
 _BOOKKEEPING = {"", "id", "name", "date", "dob", "site"}
 _ALIKE = 0.65  # Just low enough for two swapped letters out of three, as in "hld".
@@ -38,6 +39,8 @@ class People:
     A repeated name is numbered as pandas does it: "note", "note.1".
     """
     readers: dict[str, CellReader]
+    _read: dict[tuple[int, Cell], Value] = field(default_factory=dict, repr=False, compare=False)
+    """By column and cell, the values that were met before. Most columns have few."""
 
     @classmethod
     def survey(cls, table: Table, schema: Schema, impute: bool) -> "People":
@@ -67,14 +70,20 @@ class People:
     def identifiers(self, row: Row) -> dict[str, Cell]:
         return {name: row.cells[at] for name, at in self.others.items()}
 
-    def instance(self, row: Row, schema: Schema, impute: bool) -> dict[str, Value]:
-        """Raises RequestError with all of the row's faults."""
-        faults, values = Faults(), {}
+    def instance(self, row: Row, schema: Schema, impute: bool, faults: Faults) -> dict[str, Value]:
+        """The values that can be read. The others are added to `faults`."""
+        values = {}
         if row.fault:
             faults.add("instance", detail=f"the row {row.fault}")
             faults.raise_any()
         for name, at in self.features.items():
-            feature, cell = schema[schema.columns[name]], row.cells[at]
+            if (value := self._read.get((at, cell := row.cells[at]))) is not None:
+                values[name] = value
+                continue
+            feature = schema[schema.columns[name]]
+            if cell == UNKNOWN and feature.default is not None:
+                values[name] = UNKNOWN
+                continue
             try:
                 number = self.readers[name].number(cell, feature)
             except ValueError as error:
@@ -82,10 +91,11 @@ class People:
                 continue
             if not math.isnan(number):
                 values[name] = feature.decode(number)
+                if len(self._read) < _MOST_REMEMBERED:
+                    self._read[at, cell] = values[name]
             elif not (impute or feature.is_optional):
                 written = f" ({quoted(cell)})" if cell else ""
                 faults.add("instance", name, detail=f"is missing{written}; fill it in, or impute")
-        faults.raise_any()
         return values
 
 

@@ -53,7 +53,8 @@ class Table:
         for number, cells in enumerate(self._sheet.rows(), self._sheet.first_row):
             if not any(cells) and self._sheet.first_row > 1:
                 continue
-            if any(self._swallows_rows(cell) for cell in cells if "\n" in str(cell)):
+            has_breaks = self.separator and "\n" in "".join(map(str, cells))
+            if has_breaks and any(map(self._swallows_rows, cells)):
                 raise TableError(
                     f"{self.name}, row {number}: a quotation mark opens a cell that swallows the "
                     "rows below it; remove that mark"

@@ -177,6 +177,7 @@ def _assembled(
         features=list(schema),
         training=facts,
         quality=quality,
+        shares_chances=True,
         checksums={name: folder.checksum(content) for name, content in packed.items()},
     )
     manifest.model_version = version_of(manifest.to_document())

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from nextbest.report import Section, Table
 from nextbest.spec.features import keyed_ratios
 from nextbest.spec.model_toml import Spec
 from nextbest.spec.values import tidy
 from nextbest.training.data.dataset import Dataset
-from nextbest.training.evaluate.report import Section, Table
 
 _NOT_A_VALIDATION = (
     "These are the rows that the model was trained on. Every figure below is its apparent "

@@ -15,7 +15,7 @@ from nextbest.errors import EstimatorError, RequestError, TableError
 from nextbest.fitted.parts import Fitted
 from nextbest.model import Model
 from nextbest.person import read_person
-from nextbest.plan.many import many
+from nextbest.plan.many import Planners
 from nextbest.plan.plans import frontier
 from nextbest.plan.replies import Plan, parts_of
 from nextbest.plan.request import BudgetedSettings, FrontierRequest, IndirectMode
@@ -83,7 +83,7 @@ def evaluate_advice(
     scored = Scored(held_out.labels == avoid, risks, held_out.row_weights, held_out.persons)
     stored, is_enough = model.part(BASELINE), len(risks) >= _FEWEST_TO_JUDGE
     baseline = baseline_risks(stored, held_out, avoid) if is_enough else None
-    columns = protocol.by or subgroups.usual_columns(table.schema)
+    columns = protocol.by or [f.name for f in table.schema if f.is_sex_or_age]
     groups = {column: subgroups.groups_of([held_out], column) for column in columns}
     found = AdviceEvaluation(
         model=model.name,
@@ -187,14 +187,14 @@ def _subgroups(
     A risk has no threshold at which a case is missed, so a miss is an outcome that had no plan.
     """
     happened, risks, weights, _ = scored
-    settings = BudgetedSettings(impute=True, indirect=protocol.indirect)
+    planners = Planners(fitted, BudgetedSettings(impute=True, indirect=protocol.indirect))
     # With one order for all, the groups of several columns share most of their plans.
     order = np.random.default_rng(0).permutation(len(risks))
 
     @cache
     def advice(row: int) -> tuple[float, bool] | None:
         """The benefit, or NaN if it cannot be estimated, and whether the plan is empty."""
-        ((plan, _),) = many(fitted, settings, [data.rows[row]], lambda each, _: _known(data, each))
+        ((plan, _),) = planners.plans([data.rows[row]], lambda each, _: _known(data, each))
         if plan is None or not plan.applies:
             return None
         return plan.benefit.estimate if plan.benefit else np.nan, not parts_of(plan)
@@ -223,7 +223,7 @@ def _outlook(fitted: Fitted, data: Dataset, protocol: Protocol) -> Outlook | Non
         data.sample(protocol.people),
         BudgetedSettings(impute=True, indirect=protocol.indirect),
     )
-    results = many(fitted, settings, sample.rows, lambda row, _: _known(data, row))
+    results = Planners(fitted, settings).plans(sample.rows, lambda row, _: _known(data, row))
     found = {row: plan for row, (plan, _) in enumerate(results) if plan and plan.years_gained}
     if not found:
         return None

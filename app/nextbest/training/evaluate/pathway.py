@@ -10,7 +10,7 @@ from nextbest.api import Faults
 from nextbest.diagnose.costs import with_referral
 from nextbest.diagnose.explain import in_words
 from nextbest.diagnose.interviewer import Interviewer
-from nextbest.training.evaluate.report import Section, Table, strips
+from nextbest.report import Section, Table, strips
 
 _CHANCES = np.arange(0.5, 100) / 100
 """The middle of each percentage point, so that a band's ends are whole percentages."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from nextbest.report import Chart, Section, Series, Table, figure
 from nextbest.training.evaluate.advice_results import AdviceEvaluation, RiskCurve
 from nextbest.training.evaluate.intervals import Rate, shown
-from nextbest.training.evaluate.report import Chart, Section, Series, Table, figure
 from nextbest.training.evaluate.sections import subgroup_sections
 from nextbest.training.evaluate.validation import CalibrationBin, Performance, Threshold, Validation
 

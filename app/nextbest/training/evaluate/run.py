@@ -9,6 +9,7 @@ import numpy as np
 from nextbest.diagnose.published import ROUNDING
 from nextbest.errors import SpecError, TableError, listed, quoted
 from nextbest.model import Model
+from nextbest.report import Section, Table, page
 from nextbest.spec.features import FeatureSpec
 from nextbest.spec.model_toml import NO_COLUMN, Spec, TargetSpec
 from nextbest.spec.schema import Schema
@@ -22,10 +23,8 @@ from nextbest.training.evaluate.about import About
 from nextbest.training.evaluate.advice import Protocol, evaluate_advice
 from nextbest.training.evaluate.diagnosis import evaluate_diagnosis
 from nextbest.training.evaluate.pathway import pathway_of, pathway_section
-from nextbest.training.evaluate.report import Section, Table, page
 from nextbest.training.evaluate.risk_sections import risk_sections, validation_sections
 from nextbest.training.evaluate.sections import advice_sections, diagnosis_sections
-from nextbest.training.evaluate.subgroups import usual_columns
 from nextbest.training.run import Sources, fit, train
 
 _FEWEST_ROWS_PER_FOLD = 10
@@ -72,7 +71,7 @@ def run(
         parts["recommend"], measured = advice_sections(advice), rows
     if spec.diagnose and (whole := held_out or data):
         splits = [(data or whole, whole)] if held_out else _stratified_splits(spec, whole, folds)
-        by = protocol.by or usual_columns(whole.schema)
+        by = protocol.by or [f.name for f in whole.schema if f.is_sex_or_age]
         diagnosis = evaluate_diagnosis(spec, splits, error_costs, progress, jobs, by, model)
         files["diagnose.json"] = diagnosis.model_dump_json(indent=1)
         parts["diagnose"] = diagnosis_sections(diagnosis, spec.target.label)

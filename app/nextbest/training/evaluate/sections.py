@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nextbest.diagnose.explain import in_words
 from nextbest.plan.replies import Support
+from nextbest.report import Chart, Section, Series, Table, figure
 from nextbest.store.manifest import MeanEffect
 from nextbest.training.evaluate.advice_results import (
     AdviceEvaluation,
@@ -17,7 +18,6 @@ from nextbest.training.evaluate.advice_results import (
 from nextbest.training.evaluate.diagnosis import DiagnosisEvaluation, Point
 from nextbest.training.evaluate.intervals import Rate, shown
 from nextbest.training.evaluate.judges import FAMILIES
-from nextbest.training.evaluate.report import Chart, Section, Series, Table, figure
 from nextbest.training.evaluate.subgroups import Subgroup
 
 _FEATURES_DRAWN = 8

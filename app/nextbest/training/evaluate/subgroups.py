@@ -1,7 +1,5 @@
 """A model's figures for each subgroup of the held-out rows, with bootstrap intervals."""
 
-import re
-
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
@@ -9,7 +7,6 @@ from pydantic import BaseModel, Field
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.errors import TableError, quoted, suggestion
 from nextbest.spec.features import FeatureSpec
-from nextbest.spec.schema import Schema
 from nextbest.spec.values import tidy
 from nextbest.tables.cells import count_marks
 from nextbest.tables.table import Table
@@ -18,7 +15,6 @@ from nextbest.training.evaluate.intervals import FEWEST_ROWS, Rate, auc, mean, r
 
 _MOST_NUMBERS, _MOST_GROUPS = 10, 50
 _EMPTY = "(empty)"
-_SEX_OR_AGE = re.compile(r"sex|gender|(is_?)?(fe)?male|age(_?(years|yrs?))?", re.IGNORECASE)
 
 Groups = dict[str, Bools]
 """By each subgroup's name, which rows are in it."""
@@ -61,15 +57,6 @@ def groups_of(parts: list[Dataset], column: str) -> Groups:
             f"--by {quoted(column)} makes {len(distinct):,} groups; the most is {_MOST_GROUPS}"
         )
     return {name: np.array(names) == name for name in distinct}
-
-
-def usual_columns(schema: Schema) -> list[str]:
-    """The features that hold sex and age, which every validation is split by."""
-    return [
-        feature.name
-        for feature in schema
-        if (feature.fhir and feature.fhir.patient) or _SEX_OR_AGE.fullmatch(feature.name)
-    ]
 
 
 def _other_column(parts: list[Dataset], column: str) -> tuple[list[str], Floats]:
