@@ -152,7 +152,8 @@ def trial(world: World, people: int, has_judges: bool) -> np.ndarray:
 
 
 def line(table: str, seeds: range, people: int, has_judges: bool) -> list[str]:
-    trials = Parallel(-1)(delayed(trial)(World(table, seed), people, has_judges) for seed in seeds)
+    work = (delayed(trial)(World(table, seed), people, has_judges) for seed in seeds)
+    trials = Parallel(-1, backend="multiprocessing")(work)
     true, best, baseline, estimate, low, high, *judged = np.vstack(trials).T
     worst = min(each[:, 0].sum() / each[:, 1].sum() for each in trials)
     is_covered = ((low <= true) & (true <= high))[estimate > 0]

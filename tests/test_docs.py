@@ -13,9 +13,9 @@ import nextbest
 from nextbest.diagnose.messages import DiagnoseRequest
 from nextbest.plan.request import (
     ActionOverride,
-    BatchRequest,
     FeatureOverride,
     RecommendRequest,
+    WorklistRequest,
 )
 from nextbest.plan.solvers import SOLVERS
 from nextbest.service.settings import Settings
@@ -84,7 +84,7 @@ def test_the_example_of_a_harm_gives_its_chance():
 def test_every_field_option_setting_and_warning_is_documented():
     kinds = [
         RecommendRequest,
-        BatchRequest,
+        WorklistRequest,
         DiagnoseRequest,
         FeatureOverride,
         ActionOverride,

@@ -1,7 +1,7 @@
 """From a file of people to a worklist for a spreadsheet, and a report of what it achieves."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -143,7 +143,7 @@ def _by_capacity(found: Worklist, panel: Panel, capacity: int | None) -> Section
     return Section("Gain against capacity", text, svg=figure([chart]))
 
 
-def _who(found: Worklist, people: list[Mapping[str, Any]], schema: Schema) -> list[Section]:
+def _who(found: Worklist, people: Sequence[Mapping[str, Any]], schema: Schema) -> list[Section]:
     sections = []
     for feature in (feature for feature in schema if feature.is_sex_or_age):
         values = [person.get(feature.name) for person in people]

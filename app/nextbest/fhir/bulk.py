@@ -52,8 +52,8 @@ class BulkExport(Table):
         owners = "SELECT owner FROM found WHERE owner GLOB 'P*' GROUP BY owner ORDER BY min(rowid)"
         shared = self._of(_ABOUT_EVERYONE, _MOST_ABOUT_EVERYONE)
         for (owner,) in db.execute(owners):
-            cells, fault = self._read(owner, shared)
-            db.execute("INSERT INTO people VALUES (?, ?)", (json.dumps(cells), fault))
+            row, fault = self._read(owner, shared)
+            db.execute("INSERT INTO people VALUES (?, ?)", (json.dumps(row), fault))
 
     def rows(self) -> Iterator[Row]:
         for number, cells, fault in self._db.execute("SELECT rowid, cells, fault FROM people"):
