@@ -1,5 +1,6 @@
 # docs/deploy.md explains the variables.
 x-locked-down: &locked-down
+  init: true
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -28,12 +29,16 @@ services:
       NEXTBEST_QUEUE_SIZE: ${NEXTBEST_QUEUE_SIZE:-}
       NEXTBEST_RELOAD_SECONDS: ${NEXTBEST_RELOAD_SECONDS:-}
       NEXTBEST_TRUST_CODE: ${NEXTBEST_TRUST_CODE:-}
+      NEXTBEST_SMART_CLIENT_ID: ${NEXTBEST_SMART_CLIENT_ID:-}
       NEXTBEST_MODELS: ${MODELS:+/models}
+      # The replicas take turns at one file.
+      NEXTBEST_AUDIT_FILE: ${AUDIT:+/audit/audit.jsonl}
     volumes:
       - type: bind
         source: ${MODELS:-./models}
         target: /models
         read_only: true
+      - ${AUDIT:-audit}:/audit
 
   nginx:
     <<: *locked-down
@@ -66,4 +71,5 @@ services:
       - prometheus:/prometheus
 
 volumes:
+  audit:
   prometheus:

@@ -2,6 +2,7 @@
 # Runs its arguments with the models and compiled kernels that build.sh prepared. It writes only to
 # a temporary folder.
 set -eu
+trap "exit 143" TERM # As process 1, a shell would ignore it.
 prefix=$(dirname "$0")
 
 [ -w "${TMPDIR:-/tmp}" ] || export TMPDIR=/dev/shm

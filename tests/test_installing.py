@@ -13,6 +13,7 @@ from pathlib import Path
 import numba
 import pytest
 
+from tests.programs import skip_for_lack_of
 from tests.service.running import free_port, started
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +26,20 @@ importer = threading.Thread(target=exec, args=["import scipy.stats, pandas"])
 importer.start()
 while importer.is_alive():
     threadpoolctl.threadpool_limits(1)
+"""
+USE_THE_EXTRAS = """
+import subprocess, sys, distributed, nextbest, pandas as pd, pyreadstat
+from nextbest.system import shipped
+model = nextbest.train(shipped("models") / "ascvd" / "model.toml", "model")
+people = pd.DataFrame([model.describe().example] * 3).replace({True: "yes", False: "no"})
+people.to_excel("people.xlsx", index=False), people.to_parquet("people.parquet")
+pyreadstat.write_sav(people, "people.sav")
+local = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+with distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster:
+    for name, *more in (["xlsx"], ["sav"], ["parquet", "--scheduler", cluster.scheduler_address]):
+        command = ["recommend", "model", f"people.{name}", "--out", "plans.csv", *more]
+        subprocess.run([sys.executable, "-m", "nextbest", *command], check=True)
+        assert pd.read_csv("plans.csv").benefit.gt(0).sum() == 3
 """
 STEP = """
 import sys, nextbest
@@ -93,7 +108,7 @@ def test_kernels_take_their_constants_from_files_that_the_digest_covers(cvd):
 def test_an_upgrade_from_the_first_release_mixes_no_kernels(tmp_path):
     archive = subprocess.run(["git", "archive", RELEASE, "app"], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip("the clone lacks the history of the release")
+        skip_for_lack_of("the history of the first release; run `git fetch --unshallow`")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         for member in (m for m in files if m.isfile()):
             (path := tmp_path / member.name).parent.mkdir(parents=True, exist_ok=True)
@@ -114,7 +129,9 @@ def test_an_upgrade_from_the_first_release_mixes_no_kernels(tmp_path):
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="the oldest libraries have no wheels")
 def test_the_oldest_libraries_that_are_allowed_work(tmp_path):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    oldest = [re.sub(r">=([\d.]+).*", r"==\1", each) for each in project["dependencies"]]
+    extras = project["optional-dependencies"]
+    stated = [*project["dependencies"], *extras["tables"], *extras["dask"]]
+    oldest = [re.sub(r">=([\d.]+).*", r"==\1", each) for each in stated]
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     programs = tmp_path / "venv" / "bin"
     subprocess.run([programs / "pip", "install", "--quiet", *oldest, ROOT], check=True)
@@ -122,6 +139,11 @@ def test_the_oldest_libraries_that_are_allowed_work(tmp_path):
     for arguments in (["--help"], ["evaluate", ROOT / "models/heart/model.toml", "--folds", "2"]):
         subprocess.run([programs / "nextbest", *arguments], env=settings, cwd=tmp_path, check=True)
     subprocess.run([programs / "python", "-c", LIMIT_WHILE_IMPORTING], timeout=120, check=True)
+    subprocess.run(
+        [programs / "python", "-c", USE_THE_EXTRAS], env=settings, cwd=tmp_path, check=True
+    )
+    # The pandas that `make` installs asks more of the extras than the oldest one does.
+    newest = re.findall(r"^pandas==.*", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
     port = free_port()
     command = [programs / "nextbest", "serve", "--port", str(port)]
     with started(command, tmp_path / "log", f"http://127.0.0.1:{port}", env=settings) as client:
@@ -131,6 +153,10 @@ def test_the_oldest_libraries_that_are_allowed_work(tmp_path):
                     assert client.post(path.format(id="ascvd"), json=example["value"]).is_success, (
                         example["summary"]
                     )
+    subprocess.run([programs / "pip", "install", "--quiet", *newest], check=True)
+    subprocess.run(
+        [programs / "python", "-c", USE_THE_EXTRAS], env=settings, cwd=tmp_path, check=True
+    )
 
 
 def test_git_leaves_line_ends_alone(tmp_path):

@@ -10,9 +10,13 @@ jobs:
   checks:
     runs-on: ubuntu-latest
     timeout-minutes: 45
-    container: python:3.11-bookworm
+    container:
+      image: python:3.11-bookworm
+      options: --privileged # For buildah.
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # A test upgrades from the first release.
       - run: apt-get update && apt-get install --yes bzip2
       - uses: mamba-org/setup-micromamba@v2
         with:

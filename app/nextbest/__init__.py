@@ -10,6 +10,7 @@ from importlib.metadata import version as _installed_version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nextbest import in_a_container as _in_a_container  # noqa: F401
 from nextbest.api import Notice
 from nextbest.description import DiagnoseInfo, ModelInfo, RecommendInfo
 from nextbest.diagnose.messages import Answer, BeliefQuality, Evidence, Question, RunnerUp, Step

@@ -10,6 +10,7 @@ from pydantic import (
     ConfigDict,
     Field,
     GetJsonSchemaHandler,
+    StrictInt,
     ValidationError,
     model_validator,
 )
@@ -46,6 +47,12 @@ Values = dict[
 """Values by feature name. The model's features check them, since only they know the types."""
 
 
+Subject = Annotated[
+    Annotated[str, Field(max_length=200)] | StrictInt | None,
+    Field(description="Your own key for the person. It goes to the audit trail, and nowhere else."),
+]
+
+
 class Strict(BaseModel):
     """Input from a user: immutable, and a misspelt key is a fault."""
 
@@ -55,6 +62,7 @@ class Strict(BaseModel):
 class Request(Strict):
     model: str | None = Field(None, description="Needed only where several models could answer.")
     model_version: str | None = Field(None, description="Refuse if the model is another version.")
+    subject: Subject = None
 
     @model_validator(mode="before")
     @classmethod

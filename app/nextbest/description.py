@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from nextbest.api import Value
 from nextbest.fitted.parts import Fitted
+from nextbest.fitted.recalibration import Recalibration
 from nextbest.spec.features import Feature
 from nextbest.spec.fhir_formulas import unit_formula
 from nextbest.spec.model_toml import (
@@ -88,6 +89,7 @@ class ModelInfo(ModelSummary):
     diagnose: DiagnoseInfo | None
     training: TrainingFacts
     quality: Quality
+    recalibration: Recalibration | None = Field(None, description="`quality` is from before it.")
 
 
 def describe(manifest: Manifest, schema: Schema, fitted: Fitted | None) -> ModelInfo:
@@ -131,6 +133,7 @@ def describe(manifest: Manifest, schema: Schema, fitted: Fitted | None) -> Model
         diagnose=diagnose,
         training=manifest.training,
         quality=manifest.quality,
+        recalibration=manifest.recalibration,
     )
 
 

@@ -3,6 +3,7 @@
 NextbestError
 ├── SpecError           model.toml, or the estimator that it names, cannot be used
 ├── TableError          the training table cannot be used
+│   └── FollowUpError   its follow-up is too short for the horizon
 ├── ModelFolderError    a trained model cannot be written, loaded or served
 ├── UnknownModelError   no served model answers to that name
 ├── ModelChangedError   the request pins a version that is no longer served
@@ -28,6 +29,10 @@ class SpecError(NextbestError):
 
 class TableError(NextbestError):
     """The training table cannot be used."""
+
+
+class FollowUpError(TableError):
+    """The rows were not followed for long enough to give a risk at the horizon."""
 
 
 class ModelFolderError(NextbestError):

@@ -26,6 +26,7 @@ ManyPeople: TypeAlias = "Sequence[Mapping[str, Any]] | pd.DataFrame"
 class _ModelKeywords(TypedDict, total=False):
     model: str | None
     model_version: str | None
+    subject: str | int | None
 
 
 class PredictKeywords(_ModelKeywords, total=False):

@@ -25,6 +25,7 @@ from nextbest.errors import (
 )
 from nextbest.fitted.estimator import names_from_main
 from nextbest.fitted.parts import Fitted
+from nextbest.fitted.recalibration import Recalibration
 from nextbest.keywords import (
     BatchKeywords,
     DiagnoseKeywords,
@@ -54,7 +55,7 @@ from nextbest.spec.rules import RuleSet
 from nextbest.spec.schema import Schema
 from nextbest.store import folder
 from nextbest.store.formats import READERS, Parts
-from nextbest.store.manifest import Manifest, Probes
+from nextbest.store.manifest import Manifest, Probes, version_of
 from nextbest.store.unpacking import CODE, Packed, unpack
 
 if TYPE_CHECKING:
@@ -91,6 +92,9 @@ class Model:
         self._interviewer: Interviewer | None = None
         if spec.recommend:
             self._fitted = Fitted.from_parts(parts, spec, self.schema, classes, self.version)
+        trained = self._fitted  # An interview's other chances know nothing of a recalibration.
+        if line := manifest.recalibration:
+            self._fitted = self.fitted.recalibrated(line)
         if spec.diagnose:
             self._interviewer = Interviewer(
                 parts,
@@ -101,7 +105,7 @@ class Model:
                 RuleSet(spec.rules, self.schema, spec.actions),
                 heading,
                 {name: spec.target.label(name) for name in classes},
-                self._fitted.risk_model if self._fitted and manifest.shares_chances else None,
+                trained.risk_model if trained and manifest.shares_chances else None,
             )
 
     def __repr__(self) -> str:
@@ -230,6 +234,14 @@ class Model:
     def part(self, name: str) -> Part | None:
         """A stored part that serving does not read."""
         return unpack(self._packed[name], name) if name in self._packed else None
+
+    def recalibrated(self, line: Recalibration) -> "Model":
+        """A new version with the same parts, in which `line` replaces any earlier one."""
+        document = self.manifest.to_document() | {"recalibration": line.model_dump()}
+        document["model_version"] = version_of(document)
+        unprobed = Model(Manifest.from_document(document), self._packed)
+        probes = unprobed.record_probes().model_dump()
+        return Model(Manifest.from_document(document | {"probes": probes}), self._packed)
 
     def record_probes(self) -> Probes:
         """Make up a few rows, and note what each part says of them, for `load` to compare with."""

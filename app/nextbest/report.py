@@ -100,13 +100,15 @@ class Section:
     svg: str = ""
     is_printed: bool = False
     """Whether the terminal shows its table too."""
+    points: Sequence[str] = ()
+    """Sentences for a list, below the text."""
 
 
 def page(title: str, sections: Sequence[Section]) -> str:
     """An HTML page that refers to no other file."""
     body = "".join(
         f"<h2>{escape(s.heading)}</h2><p>{escape(s.text)}</p>"
-        f"{s.svg}{s.table.html() if s.table else ''}"
+        f"{_bulleted(s.points)}{s.svg}{s.table.html() if s.table else ''}"
         for s in sections
     )
     return (
@@ -115,6 +117,10 @@ def page(title: str, sections: Sequence[Section]) -> str:
         f"<title>{escape(title)}</title><style>{_PAGE_STYLE}</style>"
         f"<h1>{escape(title)}</h1>{body}</html>\n"
     )
+
+
+def _bulleted(points: Sequence[str]) -> str:
+    return f"<ul>{''.join(f'<li>{escape(point)}</li>' for point in points)}</ul>" if points else ""
 
 
 def figure(charts: Sequence[Chart], columns: int = 2) -> str:

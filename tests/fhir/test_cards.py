@@ -9,6 +9,7 @@ import pytest
 
 import nextbest
 from nextbest.fhir.cards import cards
+from nextbest.fhir.estimate import Review
 from nextbest.fhir.extract import Extractor
 from nextbest.fhir.record import Record
 from tests.cohort import write_spec
@@ -36,7 +37,7 @@ YOUNG = PATIENT | {"birthDate": "2002-01-01"}
 
 def shown(model, *added, without=()):
     record = Record(bundle(resources(*added, without=without)), AS_OF, None, ["AllergyIntolerance"])
-    return cards(model, Extractor(model.describe()), record, "call", "https://cds.example")
+    return cards(Review(model, Extractor(model.describe()), record), "call", "https://cds.example")
 
 
 def test_the_drop_is_the_difference_of_the_risks_as_they_are_shown(ascvd):
@@ -184,7 +185,7 @@ def test_every_living_adult_among_the_public_records_gets_a_card(ascvd, day):
     extractor = Extractor(ascvd.describe())
     for path in SAMPLES.glob("*.json"):
         record = Record(json.loads(path.read_text()), day, None, ())
-        found = cards(ascvd, extractor, record, "call", "https://cds.example")
+        found = cards(Review(ascvd, extractor, record), "call", "https://cds.example")
         assert [len(card.detail) < 1200 for card in found] == [True] * (not record.is_deceased)
 
 

@@ -1,5 +1,6 @@
 """From a file of people to a worklist for a spreadsheet, and a report of what it achieves."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
@@ -145,24 +146,19 @@ def _by_capacity(found: Worklist, panel: Panel, capacity: int | None) -> Section
 
 def _who(found: Worklist, people: Sequence[Mapping[str, Any]], schema: Schema) -> list[Section]:
     sections = []
-    for feature in (feature for feature in schema if feature.is_sex_or_age):
-        values = [person.get(feature.name) for person in people]
-        if feature.is_numeric and len(set(values)) > 10:
-            values = [None if value is None else 10 * int(value // 10) for value in values]
-            names = {value: f"{value} to {value + 9}" for value in values if value is not None}
-        else:
-            names = {value: str(value) for value in values if value is not None}
-        everyone, chosen = Counter(values), Counter(values[each.index] for each in found.chosen)
+    for feature in (schema[column] for column in schema.subgroup_columns):
+        groups = [
+            (math.inf, "not known") if value is None else feature.subgroup(feature.encode(value))
+            for value in (person.get(feature.name) for person in people)
+        ]
+        everyone, chosen = Counter(groups), Counter(groups[each.index] for each in found.chosen)
         rows = [
             [
-                names.get(value, "not known"),
-                *(f"{c[value]:,} ({c[value] / max(c.total(), 1):.0%})" for c in (everyone, chosen)),
-                f"{chosen[value] / everyone[value]:.1%}",
+                group[1],
+                *(f"{c[group]:,} ({c[group] / max(c.total(), 1):.0%})" for c in (everyone, chosen)),
+                f"{chosen[group] / everyone[group]:.1%}",
             ]
-            for value in [
-                *sorted(names, key=lambda v: (isinstance(v, str), v)),
-                *[None] * (None in everyone),
-            ]
+            for group in sorted(everyone)
         ]
         header = [feature.label, "In the panel", "Chosen", "Share of the group chosen"]
         sections.append(Section(f"Who is chosen, by {feature.label}", "", Table(header, rows)))

@@ -97,7 +97,7 @@ class BulkExport(Table):
         ):
             for other in sorted({_id_in(str(found)) for found in each(nodes, f"{path}.reference")}):
                 resources += self._of(f"{kind}/{other}")
-        blank: list[Cell] = [name] + [""] * (len(self.columns) - 1)
+        blank: list[Cell] = [name, *[""] * (len(self.columns) - 1)]
         bundle = {"resourceType": "Bundle", "entry": [{"resource": r} for r in resources + shared]}
         try:
             record = Record(

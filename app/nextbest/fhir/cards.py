@@ -9,7 +9,7 @@ from nextbest.api import Faults, Notice, Severity, Value
 from nextbest.diagnose.messages import Step
 from nextbest.errors import RequestError
 from nextbest.fhir import wording
-from nextbest.fhir.estimate import Estimate, estimate
+from nextbest.fhir.estimate import Estimate, Review
 from nextbest.fhir.extract import Extractor
 from nextbest.fhir.hooks import Card, CardSource, Link, SuggestedAction, Suggestion
 from nextbest.fhir.messages import Extraction
@@ -36,17 +36,16 @@ _REFERENCE = re.compile(r"\b(Observation|Condition|Medication\w+|Allergy\w+|Proc
 _TOPIC = {"system": "urn:nextbest:topic", "display": "nextbest"}
 
 
-def cards(
-    model: Model, extractor: Extractor, record: Record, hook_instance: str, home: str
-) -> list[Card]:
+def cards(review: Review, hook_instance: str, home: str) -> list[Card]:
     """At most one card. `home` is the service's own address."""
-    writer = _Writer(model, extractor, record, extractor.extract(record), hook_instance, home)
+    extractor, record = review.extractor, review.record
+    writer = _Writer(review.model, extractor, record, review.found, hook_instance, home)
     if record.is_deceased or writer.is_outside_ages:
         return []
     try:
         if extractor.info.recommend is None:
-            return writer.next_test()
-        return writer.plan(estimate(model, writer.found))
+            return writer.next_test(review.step()) if writer.found.instance else writer.gaps()
+        return writer.plan(review.estimate())
     except RequestError as error:
         gaps = {f"/instance/{name}" for name in writer.found.missing}
         is_for_gaps = all(fault.pointer in gaps for fault in error.faults)
@@ -208,10 +207,7 @@ class _Writer:
         known |= schema.derive(known, Faults(), "instance")[0]
         return self.extractor.rules.for_findings(known, Faults()).warnings
 
-    def next_test(self) -> list[Card]:
-        if not self.found.instance:
-            return self.gaps()
-        step = self.model.diagnose(self.found.instance)
+    def next_test(self, step: Step) -> list[Card]:
         if not self.extractor.covers_most_findings:
             return self._first_question(step)
         text = [plain(step.reason)]

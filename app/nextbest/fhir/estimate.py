@@ -1,16 +1,23 @@
 """A plan from what a record gives, with a range of the risk over what it leaves open."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from nextbest.api import Value
+from nextbest.diagnose.messages import Step
 from nextbest.errors import RequestError
+from nextbest.fhir.extract import Extractor
 from nextbest.fhir.messages import Extraction
+from nextbest.fhir.record import Record
 from nextbest.model import Model
 from nextbest.plan.replies import Plan, RiskRange
 from nextbest.spec.schema import UNKNOWN
 
 _NOTICEABLE, _WIDE, _WIDE_RATIO = 0.0005, 0.02, 2
+_COUNTED = {"applies", "risk_before", "benefit", "changes", "actions"}
+_COUNTED |= {"action", "feature", "diagnosis", "posterior"}
 
 
 class Estimate(NamedTuple):
@@ -33,7 +40,38 @@ class Estimate(NamedTuple):
         return high > max(low + _WIDE, low * _WIDE_RATIO)
 
 
-def estimate(model: Model, found: Extraction) -> Estimate:
+@dataclass
+class Review:
+    """One record as one model reads it. It remembers the plan or step that was asked for."""
+
+    model: Model
+    extractor: Extractor
+    record: Record
+    _answer: Estimate | Step | None = None
+
+    @cached_property
+    def found(self) -> Extraction:
+        return self.extractor.extract(self.record)
+
+    def estimate(self) -> Estimate:
+        self._answer = found = _estimate(self.model, self.found)
+        return found
+
+    def step(self) -> Step:
+        self._answer = found = self.model.diagnose(self.found.instance)
+        return found
+
+    def basis(self) -> dict[str, Any]:
+        """What a card or a RiskAssessment rests on, in a form that `monitor` can count."""
+        answer: dict[str, Any] = {"applies": False}
+        if isinstance(self._answer, Step):
+            answer = self._answer.model_dump(include=_COUNTED)
+        elif self._answer and not self._answer.is_too_wide:
+            answer = self._answer.plan.model_dump(include=_COUNTED)
+        return {"instance": self.found.instance, "answer": answer}
+
+
+def _estimate(model: Model, found: Extraction) -> Estimate:
     """Gaps are drawn from the population, but the record may hint at more.
 
     A stale result or an unconfirmed diagnosis is not used, yet the range must allow for it. It also

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from nextbest.api import Severity, only_if_set
+from nextbest.api import Severity, Subject, only_if_set
 from nextbest.fhir.elements import Json
 from nextbest.fhir.extract import Extractor
 from nextbest.fhir.messages import Day, today
@@ -75,6 +75,7 @@ class HookCall(BaseModel):
     fhir_server: str | None = Field(None, alias="fhirServer")
     fhir_authorization: FhirAuthorization | None = Field(None, alias="fhirAuthorization")
     extension: HookExtension | None = None
+    subject: Subject = None
 
 
 class SuggestedAction(BaseModel):
@@ -135,6 +136,7 @@ class CardFeedback(BaseModel):
 
 class Feedback(BaseModel):
     feedback: list[CardFeedback] = Field(max_length=1000)
+    subject: Subject = None
 
 
 def service(extractor: Extractor) -> Service:

@@ -5,18 +5,17 @@ import re
 from nextbest.errors import Fault, RequestError
 from nextbest.fhir import wording
 from nextbest.fhir.elements import Json, text
-from nextbest.fhir.estimate import estimate
-from nextbest.fhir.extract import Extractor
+from nextbest.fhir.estimate import Review
 from nextbest.fhir.messages import Extraction
 from nextbest.fhir.record import Record, reference_to
-from nextbest.model import Model
 
 _REFERENCE = re.compile(r"\w+/[\w.-]+|urn:\S+", re.ASCII)
 
 
-def risk_assessment(model: Model, extractor: Extractor, record: Record, impute: bool) -> Json:
+def risk_assessment(review: Review, impute: bool) -> Json:
     """Raises RequestError if the record lacks what the answer needs."""
-    info, found = extractor.info, extractor.extract(record)
+    extractor, record, found = review.extractor, review.record, review.found
+    info = extractor.info
     _refuse_gaps(record, found, needs_all=info.recommend is not None and not impute)
     is_final = not (found.doubtful or record.incomplete or (found.missing and info.recommend))
     assessment: Json = {
@@ -31,7 +30,7 @@ def risk_assessment(model: Model, extractor: Extractor, record: Record, impute: 
         assessment["basis"] = [{"reference": reference} for reference in basis]
     notes, no_risk = [], "No risk is given, because this model does not apply to this patient."
     if info.recommend:
-        plan, span = estimated = estimate(model, found)
+        plan, span = estimated = review.estimate()
         warnings, risks = plan.warnings, wording.risks(plan)
         chances = {plan.outcome: span} if span else None
         if found.missing:
@@ -52,7 +51,7 @@ def risk_assessment(model: Model, extractor: Extractor, record: Record, impute: 
             after = f" The risk would be {wording.percent(risks[1])}. {wording.benefit(plan)}"
             assessment["mitigation"] += f"{after} {wording.outlook(plan)}".rstrip()
     else:
-        step = model.diagnose(found.instance)
+        step = review.step()
         warnings = step.warnings
         chances = {name: (p, p) for name, p in step.posterior.items()} if step.posterior else None
         if step.applies and chances is None:

@@ -29,10 +29,13 @@ class DataEvidence:
     """The estimate, as a multiple of the risk model's own drop. It is 1 for a blended forest."""
     left_out: Ints
     """The direct columns that no plan moves, because the data do not support it."""
+    line: tuple[float, float] = (0, 1)
+    """The intercept and slope of any recalibration, which the smooth model's draws get too."""
 
     def drawn_drops(self, before: Floats, after: Floats) -> Floats:
         """From a row, and rows (plans, features), to draws of each drop: (plans, draws)."""
-        risks = np.exp(-np.logaddexp(0, -self.smooth.log_odds(np.vstack([before, after]))))
+        log_odds = self.line[0] + self.line[1] * self.smooth.log_odds(np.vstack([before, after]))
+        risks = np.exp(-np.logaddexp(0, -log_odds))
         return np.asarray(risks[0] - risks[1:])
 
     def drops(self, before: Floats, after: Floats, estimates: Floats) -> tuple[Floats, Bools]:

@@ -20,8 +20,12 @@ class FormulaRisk(RiskModel):
     part_name = "formula"
 
     text: str
-    formula: Formula
+    parsed: Formula
     avoid: int
+
+    @property
+    def formula(self) -> Formula:
+        return self.parsed
 
     def probabilities(self, rows: Floats) -> Floats:
         """Where the formula gives no probability the risk is 1, so that no plan leads there."""

@@ -81,7 +81,7 @@ class Lifetime:
         self._touches[:, actions.moved] = actions.touches
 
         # A model that was fitted to a table knows nothing of greater ages than the table's.
-        is_fitted = age.training_max is not None and model.part_name != "formula"
+        is_fitted = age.training_max is not None and model.formula is None
         self._last_age = spec.freeze_at or (age.training_max if is_fitted else None) or math.inf
         self._growth = self._typical_growth(imputer) if self._last_age < math.inf else math.nan
 

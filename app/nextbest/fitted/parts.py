@@ -1,7 +1,7 @@
 """All that /predict and /recommend read of a trained model, put together from its stored parts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -21,6 +21,7 @@ from nextbest.fitted.levers import LeverSet
 from nextbest.fitted.lifetime import Lifetime
 from nextbest.fitted.outliers import OutlierDetector
 from nextbest.fitted.ratios import HazardRatios
+from nextbest.fitted.recalibration import Recalibration, recalibrated
 from nextbest.fitted.risk import RiskModel
 from nextbest.fitted.trees import BlendedForest, BoostedTrees, Forest
 from nextbest.spec.actions import ActionSet
@@ -96,6 +97,10 @@ class Fitted:
             version=version,
         )
 
+    def recalibrated(self, line: Recalibration) -> Self:
+        evidence = self.evidence and replace(self.evidence, line=(line.intercept, line.slope))
+        return replace(self, risk_model=recalibrated(self.risk_model, line), evidence=evidence)
+
     def __post_init__(self) -> None:
         """A fault in a rule or an action must show now, and not at the first request."""
         _ = self.rules, self.levers, self.ratios, self.lifetime
@@ -143,7 +148,7 @@ class Fitted:
     @cached_property
     def risk_reads(self) -> set[int]:
         """The columns on which the risk today may depend."""
-        if isinstance(self.risk_model, FormulaRisk):
+        if self.risk_model.formula is not None:
             return self.schema.derivation.sources(self.risk_model.formula.columns)
         return set(range(len(self.schema)))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from nextbest.arrays import Floats, Part
 from nextbest.fitted.stored import Stored
+from nextbest.spec.formulas import Formula
 from nextbest.spec.schema import Schema
 
 if TYPE_CHECKING:
@@ -45,6 +46,11 @@ class RiskModel(Stored, ABC):
     @property
     def trees(self) -> "TreeEnsemble | None":
         """Its trees, if it has any. A search is much faster with them, but needs only `risk`."""
+        return None
+
+    @property
+    def formula(self) -> Formula | None:
+        """The published equation that it rests on, if any."""
         return None
 
     @classmethod

@@ -19,7 +19,6 @@ from nextbest.api import Faults
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.compiled import compiled
 from nextbest.errors import RequestError
-from nextbest.fitted.formula import FormulaRisk
 from nextbest.fitted.parts import Fitted
 from nextbest.person import Person, judged
 from nextbest.plan.objective import STAND_IN
@@ -122,7 +121,7 @@ class Alike:
     @staticmethod
     def suits(fitted: Fitted, settings: Settings) -> bool:
         request, model = settings.request, fitted.risk_model
-        is_exact_in_batches = model.trees or isinstance(model, FormulaRisk)
+        is_exact_in_batches = model.trees or model.formula is not None
         has_actions_only = not len(fitted.schema.with_role("direct", "indirect", "derived"))
         are_ratios_plain = fitted.ratios.are_alike_for_all and not fitted.learned
         is_one_plan = request.target_risk is None and not request.max_alternatives

@@ -144,7 +144,8 @@ class Instances(NamedTuple):
         for name in (name for name in self.names if not _fits_json(instance.get(name))):
             faults.add("instance", name, detail="must be valid text or a finite number")
         columns = self.fitted.schema.columns
-        return {k: v for k, v in instance.items() if k in columns or k not in self.names}
+        others = {*self.names, "subject"}  # That one is only for the audit trail.
+        return {k: v for k, v in instance.items() if k in columns or k not in others}
 
     def identifiers_of(self, instance: object) -> dict[str, Value | None]:
         if not isinstance(instance, Mapping):

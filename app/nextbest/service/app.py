@@ -3,12 +3,12 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from nextbest.service import problems, records, routes, smart
+from nextbest.service import audit, problems, records, routes, smart
 from nextbest.service.callers import CallerMiddleware, HostMiddleware
 from nextbest.service.dashboard import add_dashboard
 from nextbest.service.monitoring import Metrics, MonitoringMiddleware
@@ -25,6 +25,17 @@ not a medical device.
 """
 
 
+async def _refused(request: Request, error: Exception) -> Response:
+    reply = problems.expected_error(request, error)
+    await audit.record_failure(request, reply.status_code, error)
+    return reply
+
+
+async def _crashed(request: Request, error: Exception) -> Response:
+    await audit.record_failure(request, 500, error)
+    return problems.internal_error()
+
+
 def create_app(
     settings: Settings, registry: ModelRegistry, metrics: Metrics, private_folder: Path
 ) -> ASGIApp:
@@ -36,8 +47,8 @@ def create_app(
         redirect_slashes=False,
         # FastAPI's own traces would record paths, queries and the messages of exceptions.
         telemetry=dict.fromkeys(["tracing", "metrics", "logs", "auto_configure"], False),
-        exception_handlers=dict.fromkeys([*problems.EXPECTED_ERRORS], problems.expected_error)
-        | {Exception: problems.internal_error},
+        exception_handlers=dict.fromkeys([*problems.EXPECTED_ERRORS], _refused)
+        | {Exception: _crashed},
     )
     api.state.settings = settings
     api.state.registry = registry

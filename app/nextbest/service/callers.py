@@ -11,6 +11,7 @@ import re
 import sqlite3
 import time
 from contextlib import closing
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -27,6 +28,7 @@ _PUBLIC_PATHS = {"/", "/health/live", "/health/ready", "/docs", "/openapi.json"}
 _PUBLIC_PREFIXES = ("/static-offline-docs/", "/dashboard/", "/smart/")
 """A browser that starts a SMART launch has no key. The record system decides what it may read."""
 _ALGORITHMS = [f"{family}{bits}" for family in ("ES", "RS", "PS") for bits in (256, 384, 512)]
+_SET_BY_PROXIES = (b"forwarded", b"x-forwarded-for", b"x-real-ip", b"via")
 _CLOCK_SKEW_SECONDS = 30
 _KEYS_LAST_SECONDS, _REFETCH_SECONDS = 300, 10
 # No public DNS answers for these, so a page on the internet cannot have one as its origin.
@@ -45,6 +47,18 @@ def is_public(path: str) -> bool:
     return path in _PUBLIC_PATHS or path.startswith(_PUBLIC_PREFIXES)
 
 
+def _host_name(scope: Scope) -> str:
+    host = dict(scope["headers"]).get(b"host", b"").decode("latin-1").lower()
+    return re.sub(r"\.?(:\d*)?$", "", host)
+
+
+def _is_from_nearby(scope: Scope) -> bool:
+    """Whether the call comes straight from a private network, and not through a proxy."""
+    is_relayed = any(name in _SET_BY_PROXIES for name, _ in scope["headers"])
+    is_private = scope["client"] and not ip_address(scope["client"][0]).is_global
+    return bool(is_private and not is_relayed and _PRIVATE_HOST.fullmatch(_host_name(scope)))
+
+
 class HostMiddleware:
     """Keeps web pages away from a service that has no keys.
 
@@ -60,8 +74,7 @@ class HostMiddleware:
         app = self._app
         # Health checks reveal nothing, and a load balancer may send them under any name.
         if not scope["path"].startswith("/health/"):
-            host = dict(scope["headers"]).get(b"host", b"").decode("latin-1").lower()
-            name = re.sub(r"\.?(:\d*)?$", "", host)
+            name = _host_name(scope)
             if name not in self._own_names and not _PRIVATE_HOST.fullmatch(name):
                 app = problem(
                     400,
@@ -80,11 +93,16 @@ class CallerMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
-        if not is_public(scope["path"]):
+        # Prometheus cannot sign its calls, so with no key to give it, it needs another way in.
+        is_scrape = scope["path"] == "/metrics" and not self._keys and _is_from_nearby(scope)
+        if not (is_scrape or is_public(scope["path"])):
             try:
                 scope["info"].caller = await self._caller(scope)
             except jwt.PyJWTError as error:
                 app = problem(401, str(error), headers={"WWW-Authenticate": "Bearer"})
+            except _KeysUnreadableError:
+                detail = "the issuer's keys cannot be read just now, so the token cannot be checked"
+                app = problem(503, detail, headers={"Retry-After": str(_REFETCH_SECONDS)})
         await app(scope, receive, send)
 
     async def _caller(self, scope: Scope) -> str:
@@ -148,6 +166,10 @@ class TokenChecker:
                 raise jwt.InvalidTokenError("the token has been used before")
 
 
+class _KeysUnreadableError(Exception):
+    """The token may be good, so the client should try again."""
+
+
 class _KeySet:
     """An issuer's public keys. They are read again now and then, so that they can be replaced."""
 
@@ -155,6 +177,7 @@ class _KeySet:
         self.place, self.is_remote = place, place.startswith(("http://", "https://"))
         self._keys: dict[str | None, jwt.PyJWK] = {}
         self._read_at, self._lock = -float("inf"), asyncio.Lock()
+        self._is_current = False
 
     async def find(self, name: object) -> jwt.PyJWK:
         async with self._lock:
@@ -162,6 +185,8 @@ class _KeySet:
             if time.monotonic() - self._read_at > lasts:
                 await self._read()
         if not isinstance(name, str) or name not in self._keys:
+            if isinstance(name, str) and not self._is_current:
+                raise _KeysUnreadableError
             raise jwt.InvalidKeyError("the token's kid is not among its issuer's keys")
         return self._keys[name]
 
@@ -176,8 +201,8 @@ class _KeySet:
                 document = json.loads(Path(self.place).read_bytes())
             # An issuer withdraws its last key by publishing an empty set, which PyJWT refuses.
             keys = [] if document.get("keys") == [] else jwt.PyJWKSet.from_dict(document).keys
-            self._keys = {key.key_id: key for key in keys}
+            self._keys, self._is_current = {key.key_id: key for key in keys}, True
         except (FetchError, OSError, ValueError, AttributeError, jwt.PyJWTError) as error:
-            kind = type(error).__name__
+            kind, self._is_current = type(error).__name__, False
             log("error", "an issuer's keys cannot be read", place=self.place, error=kind)
         self._read_at = time.monotonic()

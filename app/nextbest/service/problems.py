@@ -60,7 +60,7 @@ def problem(
     return Response(json.dumps(body.model_dump()), status, headers, MEDIA_TYPE)
 
 
-async def expected_error(request: Request, error: Exception) -> Response:
+def expected_error(request: Request, error: Exception) -> Response:
     """The reply to any of EXPECTED_ERRORS."""
     if isinstance(error, EstimatorError):
         raise error  # It is a crash, to be logged and answered like any other.
@@ -78,5 +78,5 @@ async def expected_error(request: Request, error: Exception) -> Response:
     return problem(409, str(error), [Fault("/model_version", str(error))])
 
 
-def internal_error(*_: object) -> Response:
+def internal_error() -> Response:
     return problem(500, "the service failed; its log has the cause, under this X-Request-ID")

@@ -11,6 +11,8 @@ from nextbest.api import Faults
 from nextbest.errors import Fault, RequestError, UnknownModelError, listed, quoted
 from nextbest.fhir import hooks
 from nextbest.fhir.cards import cards
+from nextbest.fhir.elements import Json
+from nextbest.fhir.estimate import Review
 from nextbest.fhir.extract import Extractor
 from nextbest.fhir.messages import AssessmentRequest, Extraction, RecordRequest, today
 from nextbest.fhir.record import Record
@@ -37,8 +39,8 @@ async def fhir_extract(
 ) -> Response:
     """A model's values from a FHIR R4 bundle, each with its source, and what is missing."""
 
-    def answer(_: RecordRequest, __: Model, extractor: Extractor, record: Record) -> str:
-        return extractor.extract(record).model_dump_json()
+    def answer(_: RecordRequest, review: Review) -> tuple[str, Json | None]:
+        return review.found.model_dump_json(), None
 
     return await _from_bundle(request, body, RecordRequest, answer, "application/json")
 
@@ -53,8 +55,8 @@ async def fhir_risk_assessment(
 ) -> Response:
     """The risk and the plan for a FHIR R4 bundle, as a RiskAssessment."""
 
-    def answer(asked: AssessmentRequest, model: Model, extractor: Extractor, record: Record) -> str:
-        return json.dumps(risk_assessment(model, extractor, record, asked.impute))
+    def answer(asked: AssessmentRequest, review: Review) -> tuple[str, Json | None]:
+        return json.dumps(risk_assessment(review, asked.impute)), review.basis()
 
     return await _from_bundle(request, body, AssessmentRequest, answer, "application/fhir+json")
 
@@ -85,16 +87,18 @@ async def cds_service(
         bundle = fetched.bundle
         if "patient" not in fetched.data:
             bundle["entry"].append({"resource": {"resourceType": "Patient", "id": patient}})
-        record = Record(bundle, as_of, patient, fetched.kinds, server)
-        found = hooks.Cards(cards=cards(model, extractor, record, call.hook_instance, home))
+        review = Review(model, extractor, Record(bundle, as_of, patient, fetched.kinds, server))
+        found = hooks.Cards(cards=cards(review, call.hook_instance, home))
         if all(card.indicator != "critical" for card in found.cards):
             fetched.raise_any()  # A red flag gets through, however little else could be read.
         # The trail keeps the fetched data and the date, so a replay needs no server and no token.
         asked = {key: fields[key] for key in ("hook", "hookInstance", "context")}
         kept = {hooks.AS_OF: str(as_of), hooks.SERVER: server, hooks.SERVICE: home}
         asked |= {"prefetch": fetched.data, "extension": kept}
+        # A record system cannot add a key of its own, so its id for the patient stands in.
+        asked["subject"] = patient if call.subject is None else call.subject
         reply = found.model_dump_json(by_alias=True)
-        audit.record(request, asked, reply)
+        audit.record(request, asked, reply, review.basis())
         return reply
 
     return Response(await _on_a_thread(request, body, answer), media_type="application/json")
@@ -120,7 +124,7 @@ async def _from_bundle(
     request: Request,
     body: bytes,
     kind: type[_Asked],
-    answer: Callable[[_Asked, Model, Extractor, Record], str],
+    answer: Callable[[_Asked, Review], tuple[str, Json | None]],
     media_type: str,
 ) -> Response:
     def work() -> str:
@@ -132,8 +136,8 @@ async def _from_bundle(
         check_version(model.name, model.version, asked.model_version)
         as_of = asked.as_of or today()
         record = Record(asked.bundle, as_of, asked.patient, asked.fetched, asked.server)
-        reply = answer(asked, model, extractor, record)
-        audit.record(request, fields | {"model": model.name, "as_of": str(as_of)}, reply)
+        reply, basis = answer(asked, Review(model, extractor, record))
+        audit.record(request, fields | {"model": model.name, "as_of": str(as_of)}, reply, basis)
         return reply
 
     return Response(await _on_a_thread(request, body, work), media_type=media_type)

@@ -407,3 +407,11 @@ class Feature(FeatureSpec):
     def is_sex_or_age(self) -> bool:
         """Reports are split by these."""
         return bool((self.fhir and self.fhir.patient) or _SEX_OR_AGE.fullmatch(self.name))
+
+    def subgroup(self, number: float) -> tuple[float, str]:
+        """For a value in array form: the least value of its subgroup, and that group's name."""
+        first = 10 * (number // 10)
+        if self.is_numeric and float(self.max or self.training_max or math.inf) > 10:
+            return first, f"{first:g} to {first + 9:g}"
+        is_yes_or_no = self.type == "boolean"
+        return number, ("no", "yes")[bool(number)] if is_yes_or_no else str(self.decode(number))

@@ -121,6 +121,11 @@ class Schema:
         """A made-up person. It has no derived features, which would disagree once it is edited."""
         return {feature.name: feature.example for feature in self if not feature.is_optional}
 
+    @cached_property
+    def subgroup_columns(self) -> list[int]:
+        """Those of sex and age, by which reports are split."""
+        return [column for column, feature in enumerate(self) if feature.is_sex_or_age]
+
     def typical_row(self) -> Floats:
         """Shape (features,): each feature's training median or mode, in array form."""
         return np.array([feature.encode(feature.typical) for feature in self])

@@ -3,6 +3,7 @@
 Parts are named after their content, and the manifest that lists them is replaced last, in one
 step. So a reader, or a crash, meets the old model or the new one, and never a mixture.
 The old one is first copied to versions/VERSION/NAME, so that its audited answers can be replayed.
+versions/history lists those, from the first that was replaced to the last.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ import io
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from nextbest.arrays import Part
-from nextbest.errors import ModelFolderError
+from nextbest.errors import ModelFolderError, listed, quoted
 from nextbest.spec.model_toml import by_key
 from nextbest.store.formats import CURRENT_FORMAT, READERS
 from nextbest.store.manifest import Manifest, version_of
@@ -26,7 +28,7 @@ from nextbest.store.unpacking import Packed, unpack
 from nextbest.system import LOCK, PARTIAL, locked, make_private_folder, write_atomically
 
 MANIFEST = "manifest.json"
-_VERSIONS = "versions"
+_VERSIONS, _HISTORY = "versions", "history"
 _OUR_FILES = re.compile(rf"[a-z_]+-[0-9a-f]{{16}}\.joblib|{PARTIAL}")
 
 
@@ -92,16 +94,19 @@ def write(
 ) -> None:
     """Writers take turns. Otherwise each would take the other's parts for leftovers."""
     check_writable(folder)
-    files = {_file_name(name, manifest.checksums[name]): packed for name, packed in parts.items()}
-    files[MANIFEST] = json.dumps(manifest.to_document(), indent=1).encode()
     try:
         make_private_folder(folder)
         with locked(folder):
             if keep_replaced:
                 _keep_version(folder, unless=manifest.model_version)
-            _replace_files(folder, files)
+            _replace_files(folder, _files_of(manifest, parts))
     except OSError as error:
         raise ModelFolderError(f"cannot write to {folder}: {error.strerror}") from error
+
+
+def _files_of(manifest: Manifest, parts: Mapping[str, Packed]) -> dict[str, Packed]:
+    files = {_file_name(name, manifest.checksums[name]): packed for name, packed in parts.items()}
+    return files | {MANIFEST: json.dumps(manifest.to_document(), indent=1).encode()}
 
 
 def _replace_files(folder: Path, files: Mapping[str, Packed]) -> None:
@@ -128,6 +133,47 @@ def _keep_version(folder: Path, unless: str) -> None:
         for each in (place.parent.parent, place.parent, place):
             make_private_folder(each)
         _replace_files(place, files | {MANIFEST: stored})
+        _write_history(folder, [*_history(folder), version])
+
+
+def roll_back(folder: Path, version: str | None = None) -> Manifest:
+    """Bring back a kept version. The one that it replaces is kept too, for its audited answers.
+
+    Without a `version` it is the last that was replaced, so each call goes one further back.
+    """
+    if not (kept := sorted(folder.glob(f"{_VERSIONS}/*/*/{MANIFEST}"))):
+        read_manifest(folder)
+        raise ModelFolderError(f"{folder} has kept no earlier version")
+    places, current = {path.parts[-3]: path.parent for path in kept}, None
+    try:
+        with locked(folder):
+            with suppress(ModelFolderError):  # A damaged model is a good reason to go back.
+                current = read(folder)[0].model_version
+            history = _history(folder)
+            while history[-1:] == [current]:
+                history.pop()
+            if (wanted := version or (history or [""])[-1]) not in places:
+                problem = f"no version {quoted(wanted)}" if wanted else "no earlier version"
+                raise ModelFolderError(
+                    f"{folder} has kept {problem}; with --to, name one of {listed(places)}"
+                )
+            manifest, parts = read(places[wanted])
+            _keep_version(folder, unless=wanted)
+            _replace_files(folder, _files_of(manifest, parts))
+            if version is None:
+                _write_history(folder, history[:-1])
+    except OSError as error:
+        raise ModelFolderError(f"cannot write to {folder}: {error.strerror}") from error
+    return manifest
+
+
+def _history(folder: Path) -> list[str]:
+    path = folder / _VERSIONS / _HISTORY
+    return path.read_text().split() if path.exists() else []
+
+
+def _write_history(folder: Path, versions: list[str]) -> None:
+    write_atomically({folder / _VERSIONS / _HISTORY: "".join(f"{v}\n" for v in versions).encode()})
 
 
 def read(folder: Path) -> tuple[Manifest, dict[str, bytes]]:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, Field
 
 from nextbest.diagnose.messages import BeliefQuality, PolicyName, RecallFloor
+from nextbest.fitted.recalibration import Recalibration
 from nextbest.plan.replies import Support
 from nextbest.spec.features import Feature
 from nextbest.spec.model_toml import Spec
@@ -90,6 +91,7 @@ class Manifest(BaseModel):
     probes: Probes = Probes()
     shares_chances: bool = False
     """Whether /diagnose ends on the chances of /predict. Older models keep their own."""
+    recalibration: Recalibration | None = None
 
     _stored: dict[str, Any] | None = None
 

@@ -30,7 +30,7 @@ from nextbest.training.data.layout import (
     person_column,
     stray_rows,
 )
-from nextbest.training.data.target import read_classes, read_labels, weighted
+from nextbest.training.data.target import classes_in, read_classes, read_labels, weighted
 from nextbest.training.defaults import complete
 
 # A table may round a derived column, or hold a few slips. More than this is another quantity.
@@ -94,9 +94,7 @@ def read_more_rows(spec: Spec, source: Source, like: Dataset) -> Dataset:
     reader.cells = reader.cells.drop(index=list(stray_rows(reader.cells)))
     treated, _ = _keep_arms(spec, reader)
     _find_decimal_marks(spec, features, reader)
-    classes = like.target_values or like.classes
-    if not like.target_values and classes[0] == f"not {classes[1]}":
-        classes = read_classes(spec.target, reader)  # A stored model knows only the event's name.
+    classes = like.target_values or classes_in(spec.target, like.classes, reader)
     labels = read_labels(spec.target, classes, reader)
     rows, _ = _read_rows(features, reader)
     refuse_missing_codes(spec, features, rows, reader)

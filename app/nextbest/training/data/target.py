@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nextbest.arrays import Bools, Floats
-from nextbest.errors import SpecError, TableError, listed, quoted
+from nextbest.errors import FollowUpError, SpecError, TableError, listed, quoted
 from nextbest.spec.features import FeatureSpec
 from nextbest.spec.model_toml import MAX_CLASSES, TargetSpec
 from nextbest.spec.values import Choices
@@ -37,6 +37,12 @@ def read_classes(target: TargetSpec, reader: ColumnReader) -> list[str]:
             message += "; target.at_most or target.at_least cuts a number in two"
         raise TableError(message)
     return [str(value) for value in values]
+
+
+def classes_in(target: TargetSpec, known: list[str], reader: ColumnReader) -> list[str]:
+    """Those of another table than the model's. It may have competing events, or name no others."""
+    is_open = target.competing or known[0] == f"not {known[1]}"
+    return read_classes(target, reader) if is_open else known
 
 
 def read_labels(target: TargetSpec, classes: list[str], reader: ColumnReader) -> Floats:
@@ -81,7 +87,7 @@ def weighted(data: Dataset, target: TargetSpec, reader: ColumnReader, labelled: 
         design = np.hstack([design, _ARM_SCALE * (data.treated - data.treated.mean(axis=0))])
     follow_up = FollowUp(design, times[counts], data.labels == event, is_competing, weights[counts])
     if fault := follow_up.fault(horizon):
-        raise TableError(
+        raise FollowUpError(
             f"{reader.name}: target.horizon is {horizon:g}, but {fault}. {quoted(target.time)} "
             f"runs from {times.min():g} to {times.max():g}; check its units"
         )

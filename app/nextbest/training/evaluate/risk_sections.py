@@ -42,24 +42,28 @@ def validation_sections(
     return [_performance_section(found, bins, notes), *thresholds]
 
 
-def verdict(model: Performance) -> list[str]:
-    """What is wrong with the risks, where chance cannot explain it and it is large enough."""
+def verdict(model: Performance, widening: float = 1) -> list[str]:
+    """What is wrong with the risks, where chance cannot explain it and it is large enough.
+
+    `widening` stretches each interval, for a verdict that must be surer than 95%.
+    """
     faults, ratio, slope = [], model.observed_over_expected, model.calibration_slope
     if model.auc and model.auc.low <= 0.5:
         faults.append("The risks are not shown to tell people apart any better than chance.")
-    if ratio and _is_far_from_one(ratio):
+    if ratio and _is_far_from_one(ratio, widening):
         faults.append(
             f"The risks are too {'low' if ratio.estimate > 1 else 'high'}: there were "
             f"{ratio.estimate:.2f} times as many events as predicted."
         )
-    if slope and _is_far_from_one(slope):
+    if slope and _is_far_from_one(slope, widening):
         how = "too close together" if slope.estimate > 1 else "too extreme"
         faults.append(f"The risks are {how}: the calibration slope is {slope.estimate:.2f}.")
     return faults
 
 
-def _is_far_from_one(found: Rate) -> bool:
-    return not found.low <= 1 <= found.high and abs(found.estimate - 1) > _TOLERABLE
+def _is_far_from_one(found: Rate, widening: float) -> bool:
+    margin = found.high - found.estimate if found.estimate < 1 else found.estimate - found.low
+    return abs(found.estimate - 1) > max(widening * margin, _TOLERABLE)
 
 
 def _performance_section(
