@@ -3,35 +3,24 @@
 Time is set against pandas reading and writing the output, and memory against the rows.
 """
 
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
-import psutil
 
 import nextbest
-from benchmarks.timing import print_table
+from benchmarks.timing import print_table, run_to_its_end
 from nextbest.service.warmup import warm_up
 from nextbest.system import shipped
 from tests.cohorts.panel import panel
 
 
 def measure(home: Path, rows: int, verb: str, *options: str) -> tuple[float, int]:
-    """Seconds from start to end, and the peak of all its processes' resident bytes together."""
     command = [sys.executable, "-m", "nextbest", verb, "model", f"{rows}.csv"]
     command += ["--out", f"{verb}-{rows}.csv", *options]
-    started, peak = time.perf_counter(), 0
-    with psutil.Popen(command, cwd=home, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as p:
-        while p.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in [p, *p.children()]))
-            time.sleep(0.25)
-    assert p.returncode == 0
-    return time.perf_counter() - started, peak
+    return run_to_its_end(command, home)
 
 
 LIMITS = ["--limit", "statin=900", "--limit", "pressure_drug=1200", "--total-cost", "5000"]

@@ -1,8 +1,13 @@
 """Timing a function over cases, and printing the results as a Markdown table."""
 
 import argparse
+import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
 
 
 def timed(function: Callable, cases: Sequence) -> tuple[list, float]:
@@ -24,3 +29,15 @@ def people_argument(description: str, default: int) -> int:
         "--people", type=int, default=default, help="spread evenly over the positives"
     )
     return parser.parse_args().people
+
+
+def run_to_its_end(command: list[str], home: Path) -> tuple[float, int]:
+    """Seconds from start to end, and the peak of all its processes' resident bytes together."""
+    started, peak = time.perf_counter(), 0
+    with psutil.Popen(command, cwd=home, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as p:
+        while p.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in [p, *p.children()]))
+            time.sleep(0.25)
+    assert p.returncode == 0
+    return time.perf_counter() - started, peak

@@ -67,7 +67,7 @@ def test_every_replica_gets_a_writable_place_for_the_audit_trail():
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    """Its files and its configuration. The base is Debian's own Python, so no registry is needed."""
+    """Its files and configuration. The base is Debian's own Python, so no registry is needed."""
     if os.geteuid():
         skip_for_lack_of("root, for debootstrap")
     home = tmp_path_factory.mktemp("image")
@@ -95,7 +95,6 @@ def image(tmp_path_factory):
     )
     root = Path(buildah("mount", buildah("from", "--pull-never", "nextbest")))
     config = json.loads(buildah("inspect", "--type", "image", "nextbest"))["Docker"]["config"]
-    print(f"The image has {_size(root) / 1e6:.0f} MB, of which the base is {base_bytes / 1e6:.0f}")
     yield SimpleNamespace(root=root, config=config, added_bytes=_size(root) - base_bytes)
     shutil.rmtree(home)
 

@@ -13,6 +13,7 @@ from nextbest.service import callers
 from nextbest.service.settings import Settings
 from tests.fhir.records import hook_call, resources
 from tests.fhir.server import HOOK, ISSUER, PUBLIC, SIGNER
+from tests.service.running import free_port, running
 
 STRANGER = ec.generate_private_key(ec.SECP384R1())
 
@@ -71,3 +72,15 @@ def test_an_issuer_can_withdraw_all_its_keys(ehr, tmp_path, monkeypatch):
     place.write_text('{"keys": []}')
     with pytest.raises(jwt.InvalidKeyError):
         check()
+
+
+def test_with_only_signed_callers_prometheus_gets_in_and_a_key_outage_is_a_503(ascvd, tmp_path):
+    ascvd.save(tmp_path / "ascvd")
+    issuers = f"{ISSUER}=http://127.0.0.1:{free_port()}/keys"
+    settings = {"NEXTBEST_JWT_ISSUERS": issuers, "NEXTBEST_PUBLIC_URL": PUBLIC}
+    with running(tmp_path, "--models", ".", **settings) as client:
+        reply = client.post(HOOK, json=hook_call(resources()), headers=signed())
+        assert (reply.status_code, reply.headers["retry-after"]) == (503, "10")
+        ways = [{}, {"X-Forwarded-For": "203.0.113.9"}, {"Host": "cds.example.org"}]
+        assert [client.get("/metrics", headers=h).status_code for h in ways] == [200, 401, 401]
+        assert client.get("/models").status_code == 401

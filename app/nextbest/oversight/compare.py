@@ -51,7 +51,7 @@ class _Answer(NamedTuple):
 def compare(
     old: Model, new: Model, cohort: Cohort, fields: Mapping[str, Any], out: Path | None
 ) -> list[Table]:
-    """Tables that sum it up. With `out`, it writes them as a page, and each change as a CSV file."""
+    """Tables that sum it up. With `out`, it writes them as a page, and each change as CSV."""
     paths = [out.with_suffix(suffix) for suffix in (".csv", ".html")] if out else []
     if out and out not in paths:
         raise NextbestError(f"the name {out} must end in .csv or .html")

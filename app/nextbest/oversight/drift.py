@@ -15,6 +15,7 @@ from scipy.special import chdtri, xlogy
 
 from nextbest.arrays import Bools, Floats, Ints
 from nextbest.fhir.wording import amount, percent
+from nextbest.fitted.draws import middles
 from nextbest.model import Model
 from nextbest.oversight.trail import Sample
 from nextbest.spec.features import Feature
@@ -54,9 +55,10 @@ def changes(sample: Sample, model: Model) -> list[Change]:
     topics = [s for s in _signs(sample, model) if len(s.hold) >= FEWEST_VISITS and s.hold.size]
     edges = [_edges(len(each.hold)) for each in topics]
     tests = sum(len(s.words) * len(e) ** 2 / 2 for s, e in zip(topics, edges, strict=True))
-    noise = [_dispersion(each.hold, e) for each, e in zip(topics, edges, strict=True)]
+    noise = [_dispersion(each.hold, _BLOCKS) for each in topics]
     # One input's own estimate is rough, and what makes its visits alike does so for the others.
-    shared = float(np.median([1, *(n for n in noise if n)]))
+    coarse = [_dispersion(each.hold, _BLOCKS // 3) for each in topics]
+    shared = max(float(np.median([1, *filter(None, each)])) for each in (noise, coarse))
     found = []
     for signs, own_edges, own_noise in zip(topics, edges, noise, strict=True):
         evidence, sign, start, end = _clearest(signs.hold, own_edges)
@@ -129,14 +131,17 @@ def _edges(count: int) -> Ints:
     return np.array(edges)
 
 
-def _dispersion(hold: Bools, edges: Ints) -> float:
-    """How much neighbouring blocks differ, against chance. A change makes two large steps at most."""
+def _dispersion(hold: Bools, blocks: int) -> float:
+    """How much neighbouring blocks differ, against chance. It is 0 if nothing varies."""
+    edges = np.linspace(0, len(hold), min(blocks, len(hold) // _SMALLEST_BLOCK) + 1).astype(int)
     sizes, share = np.diff(edges)[:, None], hold.mean(axis=0)
     if not (varies := share * (1 - share) > 0).any():
         return 0.0
     steps = np.diff(np.add.reduceat(hold[:, varies], edges[:-1], dtype=np.int64) / sizes, axis=0)
     by_chance = (share * (1 - share))[varies] * (1 / sizes[1:] + 1 / sizes[:-1])
-    return float(np.sort(steps**2 / by_chance, axis=0)[:-2].mean())
+    # A true change makes the largest steps, so two are left out, as they are from what is expected.
+    expected = chdtri(1, middles(len(steps)))[2:].mean()
+    return float(np.sort(steps**2 / by_chance, axis=0)[:-2].mean() / expected)
 
 
 def _clearest(hold: Bools, edges: Ints) -> tuple[float, int, int, int]:
@@ -153,7 +158,9 @@ def _clearest(hold: Bools, edges: Ints) -> tuple[float, int, int, int]:
     evidence = 2 * (fit(within, size) + fit(beyond, rest) - fit(totals[-1], len(hold)))
     gap = 2 * np.abs(np.arcsin(np.sqrt(within / size)) - np.arcsin(np.sqrt(beyond / rest)))
     evidence[gap < _SMALLEST_CHANGE] = 0
-    run, sign = np.unravel_index(evidence.argmax(), evidence.shape)
+    # A change is taken to go on, unless it has clearly ended.
+    favoured = np.where(edges[last, None] == len(hold), evidence, 0.8 * evidence)
+    run, sign = np.unravel_index(favoured.argmax(), evidence.shape)
     return float(evidence[run, sign]), int(sign), int(edges[first[run]]), int(edges[last[run]])
 
 

@@ -112,7 +112,7 @@ def monitor(model: Model, trail: Trail, outcomes: Outcomes | None) -> Monitoring
     except FollowUpError as error:
         remarks.append(f"The outcomes cannot be judged yet. {error}.")
     if observed:
-        findings[:0] = _miscalibration(observed)
+        findings[:0] = miscalibration(observed.validation.model, observed.mean_risk_with_plans)
     first, last = trail.db.execute("SELECT min(time), max(time) FROM calls").fetchone()
     period, periods = _periods(trail, first, last)
     return Monitoring(
@@ -258,8 +258,7 @@ def _observed(joined: Joined, model: Model) -> ObservedOutcomes:
     )
 
 
-def _miscalibration(observed: ObservedOutcomes) -> Sequence[str]:
-    found, with_plans = observed.validation.model, observed.mean_risk_with_plans
+def miscalibration(found: Performance, with_plans: float) -> Sequence[str]:
     # That few events show no discrimination is no alarm. If there is none, the slope will say so.
     if not (faults := verdict(found.model_copy(update={"auc": None}), _SURER)):
         return []

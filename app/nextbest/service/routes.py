@@ -68,7 +68,7 @@ async def worklist(
 ) -> Response:
     """Whom of up to 1,000 people to see first, and for what, for the most events prevented."""
 
-    def answer(model: Model, **fields: Any) -> Worklist:
+    def answer(model: Model, /, **fields: Any) -> Worklist:
         if isinstance(people := fields.get("instances"), list) and len(people) > MOST_PEOPLE:
             detail = f"has more than {MOST_PEOPLE:,} people; `nextbest worklist` takes any number"
             raise RequestError([Fault("/instances", detail)])
