@@ -9,7 +9,10 @@ python -m venv "$prefix"
 "$prefix/bin/pip" uninstall --quiet --yes setuptools pip 2>/dev/null
 find "$prefix"/lib/*/site-packages -type d -name tests ! -path '*/numpy/_core/tests' -prune -exec rm -r {} +
 find "$prefix/lib" -type f -regex '.*\.\(c\|cpp\|h\|a\|pyi\|pyx\|pxd\|tp\)' -delete
-find "$prefix/lib" -name '*.so' \( -path '*/llvmlite/*' -o -path '*/uvloop/*' -o -path '*/fontTools/*' \) -exec strip {} +
+# The other packages are stripped already, or were patched in a way that `strip` may break.
+for package in contourpy cryptography fontTools kiwisolver llvmlite uvloop; do
+    find "$prefix"/lib/*/site-packages/$package -name '*.so' -exec strip {} +
+done
 cp deploy/entrypoint.sh deploy/healthy.py "$prefix"
 
 # These steps also leave bytecode for just those modules that are used.

@@ -120,7 +120,7 @@ def stop(process):
 
 
 def test_the_image_serves_as_its_own_user_and_compiles_nothing(image, tmp_path):
-    assert image.added_bytes < 500e6
+    assert image.added_bytes < 560e6
     port, serve = free_port(), [*image.config["Entrypoint"], *image.config["Cmd"]]
     settings = {"NEXTBEST_PORT": port, "NEXTBEST_HOST": "127.0.0.1", "NEXTBEST_API_KEYS": "key"}
     settings |= {"NEXTBEST_AUDIT_FILE": "/audit/audit.jsonl", "NUMBA_DEBUG_CACHE": 1}

@@ -14,6 +14,8 @@ def warm_up(model: Model) -> None:
         warm_up_solvers()
         with suppress(RequestError):  # The user's own estimator may refuse the example.
             model.recommend(info.example, solver="lvp_fi")
+            if info.actions:
+                model.worklist([info.example])
     if info.diagnose:
         warm_up_planner()
         model.diagnose()
