@@ -159,6 +159,11 @@ class Interviewer:
     def step(self, request: DiagnoseRequest, faults: Faults) -> Step:
         """The next test, or the final class. Raises all of the request's faults together."""
         observed = self.schema.encode(request.observed, faults, "observed")
+        step = self._step(request, dict(observed), faults)
+        step.spent = self.policies[request.policy].price_list.price_of(observed)
+        return step
+
+    def _step(self, request: DiagnoseRequest, observed: dict[int, float], faults: Faults) -> Step:
         derived, warnings = self.schema.derive(observed, faults, "observed")
         observed |= derived
         verdict, key = self._checked_key(request, observed, faults)

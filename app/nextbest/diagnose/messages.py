@@ -117,6 +117,7 @@ class Step(Reply):
     posterior: dict[str, float] | None = Field(
         description="Null while a pre-test formula lacks a finding, or the model does not apply."
     )
+    spent: float = Field(0, description="What the findings cost at the model's prices.")
     cost_to_stop: float | None
     cost_to_continue: float | None
     optimal: bool = Field(description="Whether the dynamic programme was solved exactly.")

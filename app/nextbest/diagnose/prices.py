@@ -91,6 +91,7 @@ class PriceList:
             tests["bars"][list(earlier)] |= 1 << bit
             tests["barred_by"][list(barred)] |= 1 << bit
         self._tests = frozen(tests)
+        self._prices = self._tests[["price", "price_in_group", "group"]]
         derivation = schema.derivation
         self._sources = {column: derivation.sources([column]) for column in derivation.formulas}
 
@@ -122,6 +123,16 @@ class PriceList:
             if not missing or closed.intersection(missing):
                 closed.add(column)
         return frozen(np.delete(tests, list(closed)))
+
+    def price_of(self, observed: Collection[int]) -> float:
+        """In any order, a group pays one full price, and a derived value its sources'."""
+        columns = {source for c in observed for source in self._sources.get(c, [c])}
+        total, firsts = 0.0, dict[int, float]()
+        for price, in_group, group in self._prices[sorted(columns)].tolist():
+            total += price if group == NO_GROUP else in_group
+            if group != NO_GROUP:
+                firsts[group] = max(firsts.get(group, -np.inf), price - in_group)
+        return round(total + sum(firsts.values()), 10)
 
     def with_first_tests(self, tests: Records, waiting: Waiting) -> Records:
         """For planning, each test that waits for others is dearer by what those cost."""

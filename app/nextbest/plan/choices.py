@@ -208,6 +208,8 @@ def choices_for(fitted: Fitted, person: Person, settings: Settings, faults: Faul
         levers["cost_up"][first:] = offer.costs
     for index, cost in settings.costs.items():
         levers["cost_up"][index] = cost
+    for index, factor in settings.cost_factors.items():
+        levers["cost_up"][index] *= factor
     closed: dict[int, Closed] = {}
     for index, why in _reasons(fitted, person, settings, offer, learned):
         earlier = closed.setdefault(index, why)

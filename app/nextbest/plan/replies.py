@@ -223,3 +223,16 @@ class Worklist(Reply):
     unranked: list[Listed] = Field(description="Those with a step to take, and no risk to rank by.")
     left_out: list[LeftOut] = Field(description="Bad rows, and those with no risk and no step.")
     warnings: list[Notice]
+
+
+class TableRow(BaseModel):
+    row: int = Field(description="Its number, as a spreadsheet shows it.")
+    identifiers: dict[str, Value] = Field(description="Its cells that are no feature's.")
+    instance: dict[str, Value] | None = Field(
+        description="Null if the row does not fit the header."
+    )
+    errors: list[Fault]
+
+
+class TableRows(Reply):
+    people: list[TableRow]

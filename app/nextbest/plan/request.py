@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Base64Bytes, BeforeValidator, Field, model_validator
 
 from nextbest.api import Amount, Count, NotBoolean, Probability, Request, Strict, Values
 from nextbest.fitted.effects import IndirectMode as IndirectMode
@@ -67,6 +67,7 @@ class ActionOverride(Strict):
     locked: bool = False
     required: bool = Field(False, description="Fixes it in the plan, outside the budget.")
     cost: Amount | None = None
+    cost_factor: Annotated[Amount, Field(le=1000)] = Field(1, description="Multiplies its cost.")
 
 
 class PlanSettings(Request):
@@ -143,6 +144,14 @@ class WholePanel(WorklistRequest):
     """The same in Python, where it may be of any size."""
 
     instances: list[_Instance] = Field(min_length=1)
+
+
+class TableRequest(Request):
+    """A table of people, for a worklist or a batch."""
+
+    content: Base64Bytes = Field(description="A CSV, TSV or xlsx file, in base64.")
+    encoding: str = Field("utf-8", max_length=40)
+    decimal: Literal[".", ","] | None = Field(None, description="If 1,234 could be either.")
 
 
 class SolverOptions(Strict):

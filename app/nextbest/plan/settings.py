@@ -36,6 +36,7 @@ class Settings:
     """The features and actions that the request locks."""
     costs: dict[int, float]
     """By lever, the request's own cost of an action."""
+    cost_factors: dict[int, float]
     values: dict[int, float]
     """By lever, the value at which the request fixes a direct feature."""
     required: dict[str, list[int]]
@@ -53,7 +54,7 @@ def settings_for(fitted: Fitted, request: PlanSettings, faults: Faults, plans: i
     if request.features:
         levers, limits = levers.copy(), limits.copy()
     refused = [name for name, override in request.features.items() if override.locked]
-    costs, values, required = dict[int, float](), {}, {}
+    costs, factors, values, required = dict[int, float](), dict[int, float](), {}, {}
     for name, override in request.features.items():
         if (column := schema.column(name, faults, "features", name)) is None:
             continue
@@ -77,6 +78,8 @@ def settings_for(fitted: Fitted, request: PlanSettings, faults: Faults, plans: i
         named = [indices[each] for each in actions.named[name]]
         if own.cost is not None:
             costs |= dict.fromkeys(named, own.cost)
+        if own.cost_factor != 1:
+            factors |= dict.fromkeys(named, own.cost_factor)
         if own.locked:
             refused += actions.named[name]
         if own.required:
@@ -99,6 +102,7 @@ def settings_for(fitted: Fitted, request: PlanSettings, faults: Faults, plans: i
         limits,
         refused,
         costs,
+        factors,
         values,
         required,
         min_benefit,

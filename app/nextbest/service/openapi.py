@@ -1,6 +1,9 @@
 """Adds to FastAPI's OpenAPI schema what it cannot infer: error types, API keys and examples."""
 
+import csv
+import io
 import json
+from base64 import b64encode
 from typing import Any
 
 from fastapi import FastAPI
@@ -95,11 +98,17 @@ def _fits(body: _Json, info: ModelInfo) -> bool:
     return bool(body["model"] == info.name and person.keys() <= known)
 
 
+def _as_csv(person: _Json) -> bytes:
+    csv.writer(text := io.StringIO()).writerows([person, person.values()])
+    return text.getvalue().encode()
+
+
 def _typical_body(path: str, info: ModelInfo) -> _Json:
     bodies: dict[str, _Json] = {
         "/diagnose": {"observed": {}},
         "/recommend/batch": {"instances": [info.example]},
         "/recommend/worklist": {"instances": [info.example], "capacity": 1},
+        "/recommend/table": {"content": b64encode(_as_csv(info.example)).decode()},
         "/recommend/frontier": {"instance": info.example, "budgets": [0.5, 1, 2, 4]},
     }
     return bodies.get(path, {"instance": info.example})

@@ -108,7 +108,7 @@ def _plans_by_auto(fields: Mapping[str, Any]) -> int | None:
     """About how many plans the request makes, or None for a batch or another solver."""
     budgets, alternatives = fields.get("budgets"), fields.get("max_alternatives", 0)
     is_auto = fields.get("solver", "auto") == "auto"
-    if "instances" in fields or not is_auto or not isinstance(alternatives, int):
+    if fields.keys() & {"instances", "content"} or not is_auto or not isinstance(alternatives, int):
         return None
     plans = (len(budgets) if isinstance(budgets, list) else 1) * (1 + min(alternatives, 1000))
     return plans + _PLANS_FOR_GAPS if fields.get("impute") else plans

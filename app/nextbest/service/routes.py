@@ -12,19 +12,21 @@ from nextbest.description import ModelInfo, ModelSummary, Route
 from nextbest.diagnose.messages import DiagnoseRequest, PolicyName, Step
 from nextbest.errors import Fault, RequestError
 from nextbest.model import Model
-from nextbest.plan.replies import Batch, Frontier, Plan, Prediction, Worklist
+from nextbest.plan.replies import Batch, Frontier, Plan, Prediction, TableRows, Worklist
 from nextbest.plan.request import (
     MOST_PEOPLE,
     BatchRequest,
     FrontierRequest,
     PredictRequest,
     RecommendRequest,
+    TableRequest,
     WorklistRequest,
 )
 from nextbest.plan.solvers import SOLVERS
 from nextbest.service import audit, problems
 from nextbest.service.json_body import Fields, documented_as, json_router, parse_fields
 from nextbest.service.registry import ServedModels
+from nextbest.spec.model_toml import TableSpec
 
 # A larger body is parsed only once it has a thread, since parsing multiplies its size.
 _LARGE_BODY_BYTES = 256 * 1024
@@ -73,6 +75,24 @@ async def worklist(
             detail = f"has more than {MOST_PEOPLE:,} people; `nextbest worklist` takes any number"
             raise RequestError([Fault("/instances", detail)])
         return model.worklist(**fields)
+
+    return await _answer(request, body, "recommend", answer)
+
+
+@posts.post("/recommend/table", response_model=TableRows, tags=["Recommend"])
+async def read_table(
+    request: Request, body: Annotated[bytes, Body(), documented_as(TableRequest)]
+) -> Response:
+    """The instances in a table of up to 1,000 people, for a worklist or a batch."""
+
+    def answer(model: Model, /, **fields: Any) -> TableRows:
+        from nextbest.tables.upload import people_in  # Serving starts sooner without pandas.
+
+        asked, faults = model.parse(TableRequest, fields)
+        faults.raise_any()
+        settings = TableSpec(encoding=asked.encoding, decimal=asked.decimal)
+        people = people_in(asked.content, settings, model.schema, MOST_PEOPLE)
+        return TableRows(model=model.name, model_version=model.version, people=people)
 
     return await _answer(request, body, "recommend", answer)
 

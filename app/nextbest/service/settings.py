@@ -1,5 +1,6 @@
 """The service's settings. They come from nextbest_* variables, unless a flag overrides one."""
 
+import os
 import re
 from ipaddress import ip_address
 from pathlib import Path
@@ -54,6 +55,14 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def _usual_cache() -> Path:
+    """A container's user may have no home. Only the bundled models need this, and they will ask."""
+    try:
+        return user_cache_path("nextbest")
+    except RuntimeError:
+        return Path(os.devnull)
+
+
 _BaseUrl = Annotated[str, AfterValidator(_base_url)]
 _COMMA_SEPARATED = BeforeValidator(_split)
 
@@ -67,7 +76,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     workers: int = Field(1, ge=1, le=256)
-    cache_dir: Path = Field(default_factory=lambda: user_cache_path("nextbest"))
+    cache_dir: Path = Field(default_factory=_usual_cache)
     api_keys: Annotated[list[SecretStr], NoDecode, _COMMA_SEPARATED] = Field(default_factory=list)
     api_key_names: Annotated[list[str], NoDecode, _COMMA_SEPARATED] = Field(default_factory=list)
     public_url: _BaseUrl | None = None

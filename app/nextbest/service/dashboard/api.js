@@ -39,9 +39,10 @@ export async function call(path, body, signal, timeout = TIMEOUT_MS) {
 export class Latest {
   #model;
   #controller = new AbortController();
-  #timeout = TIMEOUT_MS;
+  #timeout;
 
-  constructor(info) {
+  constructor(info, timeout = TIMEOUT_MS) {
+    this.#timeout = timeout;
     this.#model = { model: info.name, model_version: info.model_version };
   }
 

@@ -28,6 +28,13 @@ export function fill(parent, ...children) {
 export const button = (label, act, attributes = {}) =>
   h("button", { type: "button", onclick: (click) => click.detail < 2 && act(), ...attributes }, label);
 
+export function labelled(text, control, kind = "") {
+  control.id ||= newId();
+  return h("div", { class: `field ${kind}` }, h("label", { for: control.id }, text), control);
+}
+
+export const paragraph = (title, items) => items.length > 0 && h("p", { class: "small" }, h("strong", {}, `${title}: `), `${items.join("; ")}.`);
+
 /** A form around some fields. */
 export function formOf(attributes, submit, ...children) {
   const isSubmit = ({ target }) => target.type === "submit";
@@ -59,4 +66,4 @@ function build(element, { vars = {}, ...attributes }, children) {
   return element;
 }
 
-const present = (children) => children.flat(Infinity).filter((child) => child !== false && child != null);
+const present = (children) => children.flat(Infinity).filter((child) => child !== false && child != null && child !== "");

@@ -1,72 +1,41 @@
-// The frame: which tasks the service offers, and which model each one uses.
+// The page: a tab for each task that the served models can do, and the end of a SMART launch.
 
 import { call } from "./api.js";
-import { button, fill, h, newId, rescueFocus } from "./dom.js";
+import { button, fill, h } from "./dom.js";
 import { Interview } from "./interview/interview.js";
 import { failure } from "./notices.js";
-import { personFrom } from "./plan/paste.js";
+import { Panel } from "./panel.js";
 import { Planner } from "./plan/planner.js";
+import { patientFrom } from "./record.js";
+import { Worklist } from "./worklist/worklist.js";
 
 // A request that names no model goes to `cvd`, but `ascvd` is the one for a clinic.
 const TASKS = [
   { route: "recommend", label: "Plan", lead: "What could lower the risk?", View: Planner, preferred: "ascvd" },
   { route: "diagnose", label: "Interview", lead: "Which test is worth its price?", View: Interview },
+  { route: "recommend", label: "Worklist", lead: "Whom to see first, and for what?", View: Worklist, preferred: "ascvd" },
 ];
 const LAUNCH_MS = 200_000; // The service has limits of its own on the record system.
 const main = document.getElementById("main");
+const tabs = new Map();
+const before = history.state ?? {};
 
-/** One task's part of the page. It stays as it is while another is shown. */
-class Panel {
-  #title = h("h1", { tabindex: -1 });
-  #body = h("div");
-  #picker;
-  #opening = 0;
-  view = null;
-
-  constructor(task, models) {
-    this.task = task;
-    const preferred = models.find(({ name }) => name === task.preferred);
-    this.first = (preferred ?? models.find((model) => model.default_for.includes(task.route)) ?? models[0]).name;
-    const options = models.map(({ name, title }) => h("option", { value: name }, title === name ? name : `${title} (${name})`));
-    this.#picker = h("select", { id: newId(), onchange: () => this.open(this.#picker.value) }, options);
-    const heading = h("div", {}, h("p", { class: "lead" }, task.lead), this.#title);
-    const choice = models.length > 1 && h("div", { class: "field picker" }, h("label", { for: this.#picker.id }, "Model"), this.#picker);
-    this.element = h("div", { hidden: true }, h("div", { class: "heading" }, heading, choice), this.#body);
-    this.tab = button(task.label, () => show(this));
-  }
-
-  get isOpened() {
-    return this.#opening > 0;
-  }
-
-  /** `entered` is what an earlier view of this model had been told. */
-  async open(name, entered) {
-    const [opening, left] = [++this.#opening, this.view];
-    this.#picker.value = name;
-    fill(this.#body, h("p", { class: "quiet", role: "status" }, "Waiting for the service…"));
-    if (opening > 1) rescueFocus(this.#title);
-    const found = await call(`models/${encodeURIComponent(name)}`).catch((problem) => problem);
-    if (opening !== this.#opening) return;
-    this.#title.textContent = found.title ?? name;
-    if (found instanceof Error) return fill(this.#body, failure(found, () => this.open(name, entered)));
-    this.view = new this.task.View(found, () => this.open(name, this.view.entered), entered);
-    fill(this.#body, this.view.element);
-    // Stepping through the picker passes other models, which must not lose the way back.
-    const earlier = left?.hasPatient && !(entered && left.name === name) ? left : !entered && left?.earlier;
-    if (!earlier) return;
-    this.view.earlier = earlier;
-    this.view.status.offerUndo(`The values for “${earlier.name}” are set aside.`, () => this.open(earlier.name, earlier.entered));
-  }
+/** The tab and the models outlast a reload, in the history's state. Nothing of a patient does. */
+function remember() {
+  const panels = [...tabs.keys()];
+  const models = Object.fromEntries(panels.map(({ task, desk }) => [task.label, desk.model ?? before.models?.[task.label]]));
+  history.replaceState({ task: panels.find(({ element }) => !element.hidden)?.task.label, models }, "");
 }
 
-let panels = [];
-
-function show(chosen) {
-  for (const panel of panels) {
+function show(chosen, model, patient) {
+  for (const [panel, tab] of tabs) {
     panel.element.hidden = panel !== chosen;
-    panel.tab.setAttribute("aria-current", panel === chosen && "page");
+    tab.setAttribute("aria-current", panel === chosen && "page");
   }
-  if (!chosen.isOpened) chosen.open(chosen.first);
+  const last = chosen.models.find(({ name }) => name === before.models?.[chosen.task.label]);
+  if (patient) chosen.desk.replace(patient, { model, focus: true });
+  else if (!chosen.desk.model) chosen.desk.replace({}, { model: last?.name ?? chosen.usualModel });
+  remember();
 }
 
 /** Ends a SMART launch. The code works only once, so it leaves the address at once. */
@@ -77,40 +46,41 @@ async function launchedRecord() {
   return call("smart/record", { state, code }, undefined, LAUNCH_MS).catch((problem) => problem);
 }
 
-/** Opens the model that the card was from, or else the usual one, on the launched patient. */
-async function openOn({ model, request }, models) {
-  const { name, routes } = models.find((each) => each.name === model) ?? models.find((each) => each.name === panels[0].first);
-  const [info, found] = await Promise.all([call(`models/${encodeURIComponent(name)}`), call("fhir/extract", { ...request, model: name })]);
-  const person = personFrom(found, info, request.bundle);
-  const entries = new Map(Object.entries(found.instance).map(([feature, value]) => [feature, { value, price: null }]));
-  const panel = panels.find(({ task }) => routes.includes(task.route));
-  panel.open(name, { person, entries });
-  return panel;
+/** The launched patient, under the model that the card was from, or else the usual one. */
+async function launchedPatient(record, panels) {
+  if (record instanceof Error) throw record;
+  const panel = panels.find(({ models }) => models.some(({ name }) => name === record.model));
+  const model = panel ? record.model : panels[0].usualModel;
+  const found = await call("fhir/extract", { ...record.request, model });
+  return [panel ?? panels[0], model, patientFrom(found, record.request)];
 }
 
 const launched = launchedRecord();
 
 async function start() {
   fill(main, h("p", { class: "quiet", role: "status" }, "Waiting for the service…"));
-  const listing = await call("models").catch((problem) => problem);
-  if (listing instanceof Error) return fill(main, failure(listing, start));
-  panels = TASKS.flatMap((task) => {
-    const models = listing.models.filter((model) => model.routes.includes(task.route));
-    return models.length ? [new Panel(task, models)] : [];
-  });
-  if (!panels.length) return fill(main, failure(new Error("No model is being served."), start));
-  // A failed launch must not leave an empty form, which could be taken for the patient's.
-  const record = await launched;
-  const first = record instanceof Error || !record ? (record ?? panels[0]) : await openOn(record, listing.models).catch((problem) => problem);
-  if (first instanceof Error) return fill(main, failure(first, start));
-  fill(document.getElementById("tasks"), panels.map((panel) => panel.tab));
-  fill(main, panels.map((panel) => panel.element));
-  show(first);
+  try {
+    const [listing, record] = await Promise.all([call("models"), launched]);
+    const page = { remember, openPlan: (model, patient) => show(panels[0], model, patient) };
+    const panels = TASKS.flatMap((task) => {
+      const models = listing.models.filter((model) => model.routes.includes(task.route));
+      return models.length ? [new Panel(task, models, page)] : [];
+    });
+    if (!panels.length) throw new Error("No model is being served.");
+    // A failed launch must not leave an empty form, which could be taken for the patient's.
+    const first = record ? await launchedPatient(record, panels) : [panels.find(({ task }) => task.label === before.task) ?? panels[0]];
+    for (const panel of panels) tabs.set(panel, button(panel.task.label, () => show(panel)));
+    fill(document.getElementById("tasks"), [...tabs.values()]);
+    fill(main, panels.map((panel) => panel.element));
+    show(...first);
+  } catch (problem) {
+    fill(main, failure(problem, start));
+  }
 }
 
 // Nothing is stored, so the browser asks before a reload or Back throws a patient away.
 addEventListener("beforeunload", (event) => {
-  if (panels.some(({ view }) => view?.hasPatient || view?.earlier)) event.preventDefault();
+  if ([...tabs.keys()].some(({ desk }) => desk.hasAnyone)) event.preventDefault();
 });
 
 start();

@@ -40,12 +40,12 @@ export function warnings(notices, features) {
 }
 
 /** After a 409 the view must start again from the new model; anything else can be tried again. */
-export function failure(problem, retry, reopen, remark) {
+export function failure(problem, retry, reopen) {
   const isRetrained = problem.status === 409;
   return h(
     "div",
     { class: "notice failure", role: "alert" },
-    h("p", {}, isRetrained ? "The model has been updated since this page was opened." : words.sentence(problem.message), remark && ` ${remark}`),
+    h("p", {}, isRetrained ? "The model has been updated since this page was opened." : words.sentence(problem.message)),
     isRetrained ? button("Go on with the new model", reopen) : button("Try again", retry),
   );
 }

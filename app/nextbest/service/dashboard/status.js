@@ -1,6 +1,6 @@
 // What stays in sight however far the page is scrolled: critical rules at the top, and the status at the foot.
 
-import { button, fill, h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { failure } from "./notices.js";
 
 const PATIENCE_MS = 1500; // Most answers come sooner, and a message would only flicker.
@@ -32,12 +32,11 @@ export class CriticalRules {
   }
 }
 
-/** What a view is waiting for, what failed, and what can be undone. */
+/** What a view is waiting for, or what failed. */
 export class Status {
   #call = h("div");
-  #undo = h("div");
   #timer;
-  element = keepClear(h("div", { class: "status", "aria-live": "polite" }, this.#call, this.#undo), "--status-height");
+  element = keepClear(h("div", { class: "status", "aria-live": "polite" }, this.#call), "--status-height");
 
   waiting() {
     this.done();
@@ -50,19 +49,9 @@ export class Status {
   }
 
   /** Returns the button that leads on. */
-  failed(problem, retry, reopen, remark) {
+  failed(problem, retry, reopen) {
     this.done();
-    fill(this.#call, failure(problem, retry, reopen, remark));
+    fill(this.#call, failure(problem, retry, reopen));
     return this.#call.querySelector("button");
-  }
-
-  offerUndo(text, restore) {
-    const undo = () => (this.withdrawUndo(), restore());
-    const buttons = [button("Bring them back", undo), button("Dismiss", () => this.withdrawUndo())];
-    fill(this.#undo, h("div", { class: "notice undo" }, h("p", {}, text), h("div", { class: "row" }, buttons)));
-  }
-
-  withdrawUndo() {
-    fill(this.#undo);
   }
 }

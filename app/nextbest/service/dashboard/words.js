@@ -25,9 +25,17 @@ export function value(given) {
 
 export const withUnit = (text, unit) => (!unit ? text : unit === "%" ? `${text}%` : `${text} ${unit}`);
 
-export const measure = (number) => upTo(Math.abs(number) < 100 ? 2 : 1).format(number);
+/** Without its unit, and with no more digits than anyone reads. A feature in another unit has `convert`. */
+export function figure({ convert }, given) {
+  if (typeof given !== "number") return value(given);
+  const [number, digits] = convert ? [convert(given), 3] : [given, 4];
+  return value(Math.abs(number) >= 10 ** (digits - 1) ? Math.round(number) : +number.toPrecision(digits));
+}
 
-export const amount = (feature, given) => (typeof given === "number" ? withUnit(value(given), feature.unit) : value(given));
+export const amount = (feature, given) => (typeof given === "number" ? withUnit(figure(feature, given), feature.unit) : value(given));
+
+/** With the date of its entry, if that is from a record. */
+export const dated = (text, { source }) => (source?.date ? `${text} (${source.date})` : text);
 
 export const finding = (feature, given) => `${feature.label}: ${given === null ? "not available" : amount(feature, given)}`;
 
@@ -57,5 +65,7 @@ export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 export const sentence = (text) => text && capitalised(text) + (/[.?!]$/.test(text) ? "" : ".");
 
 export const list = (items, type) => new Intl.ListFormat("en", { type }).format(items);
+
+export const people = (number) => (number === 1 ? "1 person" : `${upTo(0).format(number)} people`);
 
 export const count = (number, noun) => `${upTo(0).format(number)} ${noun}${number === 1 ? "" : "s"}`;

@@ -101,8 +101,9 @@ def _advice_section(evaluation: AdviceEvaluation) -> Section:
         f"{evaluation.people} people whom training never saw, in {evaluation.indirect} mode. "
         "Drops in risk are means, in points. The benefit is the estimate that a plan gives, and "
         "claimed is the risk model's own drop. Each judge is a model of another family, fitted on "
-        "other held-out rows. The charts show the forest, with bands from the 5th to the 95th "
-        "percentile.",
+        "other held-out rows. A judge sees only part of a true drop: in worlds with a known truth, "
+        "the forest saw under half, and the smooth model three quarters or more. The charts show "
+        "the forest, with bands from the 5th to the 95th percentile.",
         Table(header, [_budget_row(result) for result in evaluation.results], notes),
         figure(charts),
         is_printed=True,

@@ -1,222 +1,157 @@
-// The interview view. An entry joins the list at once, and counts as saved when the service has accepted it.
+// The interview view. A finding is the patient's as soon as it is entered, and the step follows from the findings.
 
-import { Latest, Problem } from "../api.js";
+import { Latest } from "../api.js";
 import { button, fill, h, rescueFocus } from "../dom.js";
-import { Field } from "../field.js";
 import { limits, notes, warnings } from "../notices.js";
+import { instanceOf } from "../patient.js";
+import { doubtsOf, PasteBox } from "../record.js";
 import { CriticalRules, Status } from "../status.js";
-import * as words from "../words.js";
+import { featuresOf, inChosenUnits } from "../values.js";
 import { ClinicSettings } from "./clinic.js";
-import { FindingList, KnownFindingForm } from "./findings.js";
+import { AddFinding, FindingList, Findings, isFinding } from "./findings.js";
 import * as parts from "./parts.js";
 
 export class Interview {
   #info;
-  #features;
+  #desk;
   #reopen;
-  #steps;
-  // By feature, {value, price, order}. A null value is "not available", and a null price is "already known".
-  // The results of one panel share an `order`.
-  #entries = new Map();
-  #saved = new Map(); // The entries that the step on show was made from.
-  #history = []; // Earlier values of #entries, for Undo.
-  #boxes = new Map(); // By field, the value that it sent, for each box whose entry is not saved yet.
-  #isWaiting = false;
-  #step = null;
+  #features;
+  #calls;
+  #findings;
+  #add;
+  #list;
+  #paste;
+  #clinic;
+  #asked = null; // The request that was last sent, as JSON.
+  #answers = new Map(); // By request, this patient's steps so far.
+  #step = null; // The step for `#asked`, once it has come.
+  #faults = new Map();
   #question = null;
+  #judged = {}; // The findings that the critical rules on show were set off by.
 
-  status = new Status();
+  #status = new Status();
   #critical = new CriticalRules();
   #card = h("section", { class: "card step" });
   #warnings = h("div");
   #standing = h("div", { "aria-live": "polite", "aria-atomic": "true" });
-  #undo = button("Undo", () => this.#go(this.#history.pop()));
-  #restart = button("Start again", () => this.#replace(new Map()));
-  #patient = h("p", { class: "patient" });
-  #list;
-  #known;
-  #clinic;
+  #undo = button("Undo", () => this.#findings.undo());
+  #restart = button("Start again", () => this.#desk.replace({}, { focus: true }));
 
-  constructor(info, reopen, { entries = new Map(), clinic = [], person = {} } = {}) {
-    this.#patient.textContent = person.patient ?? "";
-    [this.name, this.#info, this.#reopen, this.#steps] = [info.name, info, reopen, new Latest(info)];
-    this.#features = new Map(info.features.map((feature) => [feature.name, feature]));
-    const [newField, save] = [(feature) => this.#newField(feature), (field) => this.#enter([field], null)];
-    const remove = (name) => this.#remove(name);
-    this.#known = new KnownFindingForm(info.features, newField, save);
-    this.#list = new FindingList(this.#features, info.diagnose.currency, { newField, save, remove });
-    this.#clinic = new ClinicSettings(info, () => this.#go(this.#entries, { focus: false }));
-    this.#clinic.entered = clinic;
-    const findings = [h("h2", {}, "Findings"), this.#patient, this.#list.element, h("div", { class: "row" }, this.#undo, this.#restart)];
+  constructor(info, desk, { reopen }) {
+    [this.#info, this.#desk, this.#reopen, this.#features] = [info, desk, reopen, featuresOf(info)];
+    [this.#calls, this.#findings, this.#paste] = [new Latest(info), new Findings(desk), new PasteBox(info, desk)];
+    [this.#add, this.#list] = [new AddFinding(this.#features, this.#findings), new FindingList(this.#features, this.#findings)];
+    this.#clinic = new ClinicSettings(info, () => this.show(desk.patient, { again: true }));
+    const findings = [h("h2", {}, "Findings"), this.#list.element, h("div", { class: "row" }, this.#undo, this.#restart), this.#paste.element];
     const side = [h("section", { class: "card" }, h("h2", {}, "So far"), this.#standing), h("section", { class: "card" }, findings)];
-    this.element = h(
-      "div",
-      {},
-      this.#critical.element,
-      h(
-        "div",
-        { class: "interview" },
-        h("div", { class: "stack" }, this.#warnings, this.#card),
-        h("div", { class: "stack side" }, side, this.#known.element, this.#clinic.element),
-        limits(info, "diagnose"),
-      ),
-      this.status.element,
-    );
-    this.#go(new Map([...entries].filter(([name]) => this.#features.has(name))), { focus: false });
+    const columns = [h("div", { class: "stack" }, this.#warnings, this.#card), h("div", { class: "stack side" }, side, this.#add.element, this.#clinic.element)];
+    this.element = h("div", {}, this.#critical.element, h("div", { class: "interview" }, columns, limits(info, "diagnose")), this.#status.element);
   }
 
-  get hasPatient() {
-    return this.#entries.size > 0;
-  }
-
-  get entered() {
-    return { entries: this.#entries, clinic: this.#clinic.entered };
-  }
-
-  #newField(feature) {
-    return new Field(feature, new Map(Object.entries(this.#info.other_units)).get(feature.name));
-  }
-
-  /** An order's `price` goes with the first of its results. What has been paid for a finding stays with it. */
-  #enter(fields, price) {
-    const entries = new Map(this.#entries);
-    const paidFor = fields.find(({ value }) => value !== null);
-    for (const field of fields) {
-      const { name } = field.feature;
-      const bought = field.value === null ? { price: null } : { price: field === paidFor ? price : 0, order: paidFor.feature.name };
-      entries.set(name, { ...(price === null ? (entries.get(name) ?? { price }) : bought), value: field.value });
-      if (field.input) this.#boxes.set(field, field.value);
+  show(patient, how) {
+    this.#paste.show(how);
+    if (how.isNew) {
+      [this.#answers, this.#asked, this.#question] = [new Map(), null, null];
+      this.#critical.show([]);
+      for (const part of [this.#card, this.#warnings, this.#standing]) fill(part);
     }
-    this.#change(entries);
+    const requests = this.#requests;
+    const asked = JSON.stringify(requests.at(-1));
+    if (asked !== this.#asked || how.again || how.focus) {
+      [this.#asked, this.#step, this.#faults] = [asked, null, new Map()];
+      this.#setBusy(true);
+      this.#status.waiting();
+      this.#ask(requests, how);
+    }
+    this.#drawFindings();
   }
 
-  /** A panel has been paid for as long as one of its results is left. */
-  #remove(name) {
-    const [entries, { price, order }] = [new Map(this.#entries), this.#entries.get(name)];
-    entries.delete(name);
-    const [heir, entry] = [...entries].find(([, other]) => order && other.order === order) ?? [];
-    if (heir) entries.set(heir, { ...entry, price: entry.price + price });
-    this.#change(entries, { focus: false });
+  close() {
+    this.#calls.cancel();
+    this.#status.done();
   }
 
-  #change(entries, options) {
-    if (JSON.stringify([...entries]) !== JSON.stringify([...this.#entries])) this.#history.push(this.#entries);
-    this.#go(entries, options);
+  get #entries() {
+    return [...this.#desk.patient.entries].filter(([name, entry]) => this.#features.has(name) && isFinding(entry));
   }
 
-  #replace(entries) {
-    const earlier = this.#entries;
-    this.#patient.textContent = "";
-    [this.#history, this.#step, this.#question, this.#saved] = [[], null, null, new Map()];
-    this.#boxes.clear();
-    this.#known.reset();
-    this.#critical.show([]);
-    for (const part of [this.#card, this.#warnings, this.#standing]) fill(part);
-    scrollTo(0, 0);
-    this.#go(entries);
-    if (earlier.size) this.status.offerUndo("The earlier patient's findings were cleared.", () => this.#replace(earlier));
+  /** One for no findings, and one after each, so that each has the chance before and after it. */
+  get #requests() {
+    const [entries, { fields }] = [this.#entries, this.#clinic.read()];
+    return Array.from({ length: entries.length + 1 }, (_, count) => {
+      const known = entries.slice(0, count);
+      const unavailable = known.filter(([, { given }]) => given === null).map(([name]) => name);
+      return { observed: instanceOf(known, this.#features), unavailable, subject: this.#desk.patient.subject, ...fields };
+    });
   }
 
-  /** The boxes that say something else now than they sent. */
-  get #corrected() {
-    return [...this.#boxes].filter(([field, sent]) => field.element.isConnected && ![null, sent].includes(field.value)).map(([field]) => field);
-  }
-
-  /** What a box says now is what is meant. */
-  #retry() {
-    this.#enter(this.#corrected, null);
-  }
-
-  #go(entries, { focus = true, remark } = {}) {
-    const settings = this.#clinic.request;
-    // A box that holds an entry which has since been replaced must not bring it back.
-    for (const [field, sent] of this.#boxes) if (sent !== entries.get(field.feature.name)?.value) this.#boxes.delete(field);
-    [this.#entries, this.#isWaiting] = [entries, true];
-    this.#showEntries();
-    this.#setBusy(true);
-    this.status.waiting();
+  /** Most findings come one at a time, and then only the last request is new. */
+  #ask(requests, how) {
+    const next = requests.slice(1, -1).find((request) => !this.#answers.has(JSON.stringify(request))) ?? requests.at(-1);
+    const isLast = next === requests.at(-1);
     const onReply = (step) => {
-      [this.#saved, this.#isWaiting] = [entries, false];
-      this.status.done();
-      const corrected = this.#corrected;
-      const isDone = (field) => this.#boxes.has(field) && !corrected.includes(field);
-      if (isDone(this.#known.field)) this.#known.field.value = null;
-      if (isDone(this.#list.field)) this.#list.field = null;
-      this.#boxes.clear();
-      const late = corrected.map(({ feature, value }) => `Not saved, since it was typed but not entered: ${words.finding(feature, value)}.`);
-      this.#show(step, [remark, ...late].filter(Boolean));
-      if (focus && !corrected.some(({ element }) => element.isConnected)) (this.#card.querySelector("input, select") ?? this.#card.querySelector("h2")).focus();
+      this.#answers.set(JSON.stringify(next), step);
+      if (isLast) this.#draw(step, next.observed, how);
+      else this.#ask(requests, how);
     };
-    const onProblem = (problem) => {
-      const faults = new Map([...problem.faultsIn("observed")].filter(([name]) => this.#unsaved.includes(name)));
-      this.#isWaiting = false;
-      if (faults.size) return this.#goWithout(faults);
-      this.#showEntries();
-      const unsaved = this.#unsaved.map((name) => words.finding(this.#features.get(name), entries.get(name).value));
-      const kept = unsaved.length > 0 && `Not saved yet: ${unsaved.join("; ")}.`;
-      rescueFocus(this.status.failed(problem, () => this.#retry(), this.#reopen, kept));
-    };
-    if (!settings) {
-      this.#steps.cancel();
-      return onProblem(new Problem({ status: 0, detail: "Check the settings of your clinic." }));
-    }
-    const observed = Object.fromEntries([...entries].map(([name, { value }]) => [name, value]));
-    const unavailable = [...entries].filter(([, { value }]) => value === null).map(([name]) => name);
-    this.#steps.ask("diagnose", { observed, unavailable, ...settings }, onReply, onProblem);
+    this.#calls.ask("diagnose", next, onReply, (problem) => (!isLast && problem.status === 422 ? onReply(null) : this.#fail(problem, requests, how)));
   }
 
-  get #unsaved() {
-    return [...this.#entries.keys()].filter((name) => this.#entries.get(name).value !== this.#saved.get(name)?.value);
+  #fail(problem, requests, { focus }) {
+    const { observed } = requests.at(-1);
+    this.#status.done();
+    [this.#faults, this.#question] = [problem.faultsIn("observed"), null];
+    const isRefused = problem.status === 422;
+    const said = problem.errors.map(({ pointer, detail }) => `${this.#features.get(pointer.split("/")[2])?.label ?? ""} ${detail}`.trim());
+    const text = isRefused ? `${said.map((each) => each.replace(/\.?$/, ".")).join(" ")} Mend or remove it to go on.` : "Every finding is kept.";
+    this.#critical.show(this.#critical.shown.filter(({ features }) => features.every((name) => observed[name] === this.#judged[name])));
+    fill(this.#card, h("h2", { tabindex: -1 }, "No next step yet"), h("p", {}, text));
+    fill(this.#standing, h("p", { class: "quiet" }, "Not known for these findings."));
+    fill(this.#warnings);
+    this.#setBusy(false);
+    this.#drawFindings();
+    const wrong = [...this.#faults.keys()].find((name) => Object.hasOwn(observed, name));
+    if (!isRefused) rescueFocus(this.#status.failed(problem, () => this.show(this.#desk.patient, { focus: true }), this.#reopen));
+    else if (wrong && focus) this.#list.edit(wrong);
+    else rescueFocus(this.#card.firstChild);
   }
 
-  /** A refused entry goes back to its box with the reason or, if the box has gone, is named. */
-  #goWithout(faults) {
-    const [entries, reasons] = [new Map(this.#entries), []];
-    const revert = (name) => (this.#saved.has(name) ? entries.set(name, this.#saved.get(name)) : entries.delete(name));
-    for (const [name, detail] of faults) {
-      const box = [...this.#boxes.keys()].find((field) => field.feature.name === name && field.element.isConnected);
-      if (box) box.error = detail;
-      else reasons.push(`${this.#features.get(name).label} ${detail}`);
-      box?.input.focus();
-      // The results of one order stand or fall together, or its price would be lost.
-      for (const { feature } of this.#question?.fields.includes(box) ? this.#question.fields : [{ feature: { name } }]) revert(feature.name);
-    }
-    this.#history = this.#history.filter((earlier) => [...faults.keys()].every((name) => earlier.get(name)?.value !== this.#entries.get(name).value));
-    if (JSON.stringify([...(this.#history.at(-1) ?? [0])]) === JSON.stringify([...entries])) this.#history.pop();
-    this.#go(entries, { focus: false, remark: reasons.length > 0 && `Not saved: ${words.sentence(reasons.join("; "))}` });
-  }
-
-  #showEntries() {
-    this.#list.show(this.#entries, this.#unsaved, this.#isWaiting);
-    [this.#undo.disabled, this.#restart.disabled] = [!this.#history.length, !this.#entries.size];
-  }
-
-  /** The step and the chances on show are those of other entries until the service has answered. */
+  /** The step and the chances on show are those of other findings until the service has answered. */
   #setBusy(isBusy) {
     for (const part of [this.#card, this.#standing]) part.setAttribute("aria-busy", isBusy);
+    this.#card.inert = isBusy;
   }
 
-  #show(step, remarks) {
-    const { classes, diagnose } = this.#info;
-    const isKnown = [...this.#saved.values()].some(({ value }) => value !== null);
-    const order = (each) => JSON.stringify([each?.feature, each?.price, each?.panel]);
-    // What has been typed for a question stays while that question does.
-    if (order(step) !== order(this.#step)) {
-      const answer = (fields) => this.#enter(fields, step.price);
-      this.#question = step.question && parts.answerForm(step, this.#features, (feature) => this.#newField(feature), answer);
-    }
-    this.#step = step;
-    const typing = this.#card.contains(document.activeElement) && document.activeElement;
-    const view = { ...diagnose, watched: this.#clinic.watched, prevalence: this.#clinic.prevalence, isKnown };
-    const body = step.question ? parts.question(step, this.#question.element, view) : parts.conclusion(step, this.#features, view);
+  #drawFindings() {
+    const { patient } = this.#desk;
+    const steps = this.#step ? this.#requests.map((request) => this.#answers.get(JSON.stringify(request))) : [];
+    this.#list.show(patient.entries, this.#faults, parts.moves(this.#entries.map(([name]) => name), steps, this.#view));
+    this.#add.show(patient, this.#question?.fields.map(({ feature }) => feature.name) ?? []);
+    for (const field of this.#step ? (this.#question?.fields ?? []) : []) field.entry = patient.drafts?.get(field.feature.name);
+    [this.#undo.disabled, this.#restart.disabled] = [!patient.past?.length, !patient.entries.size];
+  }
+
+  get #view() {
+    const isKnown = this.#entries.some(([, { given }]) => given !== null);
+    return { currency: this.#info.diagnose.currency, labels: this.#info.labels, watched: this.#clinic.watched, isKnown };
+  }
+
+  #draw(step, observed, { focus }) {
+    const [{ patient }, view, clinic] = [this.#desk, this.#view, this.#clinic.read()];
+    const features = inChosenUnits(this.#features, patient.entries);
+    // Someone who has gone on to type elsewhere keeps their place.
+    const isTyping = document.activeElement.matches("input, textarea") && document.activeElement.value && !this.#card.contains(document.activeElement);
+    [this.#step, this.#judged] = [step, observed];
+    this.#question = step.question && parts.answerForm(step, this.#features, this.#findings);
+    this.#status.done();
     const unsaid = step.warnings.filter(({ message }) => !step.reason.includes(message));
-    fill(this.#card, body, notes(unsaid));
-    if (typing?.isConnected) typing.focus();
-    this.#setBusy(false);
+    fill(this.#card, step.question ? parts.question(step, this.#question.element, view) : parts.conclusion(step, features, view), notes(unsaid));
+    fill(this.#warnings, warnings([...clinic.faults.map((message) => ({ message })), ...doubtsOf(patient), ...unsaid], features));
+    fill(this.#standing, parts.standing(step, this.#info.classes, clinic.inUse, view));
     this.#critical.show(step.warnings);
-    fill(this.#warnings, warnings([...remarks.map((message) => ({ message })), ...unsaid], this.#features));
-    const spent = [...this.#saved.values()].reduce((sum, { price }) => sum + price, 0);
-    fill(this.#standing, parts.standing(step, classes, spent, view));
-    this.#showEntries();
+    this.#setBusy(false);
+    this.#drawFindings();
+    const first = this.#card.querySelector("input, select") ?? this.#card.querySelector("h2");
+    if (focus && !isTyping) first.focus();
   }
 }

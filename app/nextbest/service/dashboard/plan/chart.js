@@ -2,7 +2,7 @@
 
 import { fill, h, svg } from "../dom.js";
 import * as words from "../words.js";
-import { riskWith } from "./risk.js";
+import { riskWith } from "./figures.js";
 
 const HEIGHT = 210;
 const MARGIN = { top: 12, right: 14, bottom: 28, left: 46 };
@@ -18,11 +18,11 @@ export class Chart {
     new ResizeObserver(() => this.#shown && this.#plot.clientWidth && this.#draw(...this.#shown)).observe(this.#legend);
   }
 
-  /** `plans` are evenly spaced in effort, and `plan` is the one on show, at `stop`. */
+  /** `plans` are evenly spaced in effort, and `plan` is the one on show, at `stop`, or false. */
   show(plans, stop, plan) {
-    this.element.hidden = !plan.applies;
-    this.#shown = plan.applies && [plans, stop, plan];
-    if (!plan.applies) return [this.#legend, this.#plot].forEach((each) => fill(each));
+    this.element.hidden = !plan;
+    this.#shown = plan && [plans, stop, plan];
+    if (!plan) return [this.#legend, this.#plot].forEach((each) => fill(each));
     const key = (kind, text) => h("span", { class: `key ${kind}` }, text);
     fill(this.#legend, plans.some((each) => each.benefit) ? [key("checked", "Risk with the plan"), key("band", "80% range")] : key("own", "The model's own figure"));
     this.#draw(plans, stop, plan);

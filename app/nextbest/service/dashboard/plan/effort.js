@@ -1,6 +1,6 @@
 // How hard the person is willing to try: overall, and for each change.
 
-import { h, newId } from "../dom.js";
+import { fill, h, labelled, newId } from "../dom.js";
 
 const STOPS = 12;
 const USUAL = 4; // The stop that is the model's own budget.
@@ -13,64 +13,49 @@ const LEVELS = [
 ];
 const COST_FACTORS = { easier: 0.5, harder: 2 };
 
-export const MARKS = { easier: "Easier", harder: "Harder", impossible: "Not possible" };
-
 export const effortInWords = (stop) => LEVELS.find(([last]) => stop <= last)[1];
 
-const upTo = (count) => h("option", { value: count }, `Up to ${count}`);
+/** What a patient has not set is the model's own. A worklist may have given them a `budget` between two stops. */
+export function effortOf({ recommend }, { stop, budget, maxChanges = recommend.max_changes }) {
+  const step = (recommend.budget || 1) / USUAL;
+  const nearest = budget === undefined ? USUAL : Math.min(Math.round(budget / step), STOPS);
+  const budgets = Array.from({ length: STOPS + 1 }, (_, at) => (at === nearest ? (budget ?? step * at) : step * at));
+  return { stop: stop ?? nearest, budgets, maxChanges };
+}
+
+/** The `features` and `actions` of a request, for a patient's `marks` and the steps that they go `without`. */
+export function overrides({ recommend }, levers, { marks = new Map(), without = [] }) {
+  const found = { features: [], actions: [] };
+  for (const [name, lever] of levers) {
+    const [factor, isLocked] = [COST_FACTORS[marks.get(name)], marks.get(name) === "impossible" || without.includes(name)];
+    if (!factor && !isLocked) continue;
+    const keys = ["cost", "cost_up", "cost_down", "cost_switch"].filter((key) => typeof lever[key] === "number");
+    // Doubling a zero cost changes nothing, so use half the budget.
+    const costs = keys.map((key) => [key, lever[key] * factor || (factor > 1 ? (recommend.budget || 1) / 2 : 0)]);
+    const own = isLocked ? { locked: true } : keys.length ? Object.fromEntries(costs) : { cost_factor: factor };
+    found[lever.role === "direct" ? "features" : "actions"].push([name, own]);
+  }
+  return { features: Object.fromEntries(found.features), actions: Object.fromEntries(found.actions) };
+}
 
 export class EffortControls {
   #slider = h("input", { type: "range", id: newId(), min: 0, max: STOPS });
   #level = h("strong", { "aria-hidden": "true" });
-  #most;
-  #usualBudget;
-  #usualLimit;
+  #most = h("select");
 
-  constructor(info, { slide, limit }) {
-    this.#usualBudget = info.recommend.budget || 1;
-    this.budgets = Array.from({ length: STOPS + 1 }, (_, stop) => (this.#usualBudget * stop) / USUAL);
-    this.#usualLimit = info.recommend.max_changes;
-    const direct = info.features.filter((feature) => feature.role === "direct").length + Object.keys(info.actions).length;
-    const counts = [1, 2, 3, 4, 5, 6, 8, 10].filter((n) => n < direct);
-    this.#most = h("select", { id: newId(), onchange: limit }, counts.map(upTo), h("option", { value: "" }, "Any number"));
-    this.#slider.addEventListener("input", () => (this.#describe(), slide()));
-    this.set({});
-    this.element = h(
-      "div",
-      { class: "effort" },
-      h("div", { class: "field" }, h("span", {}, h("label", { for: this.#slider.id }, "Willing to make"), " ", this.#level), this.#slider),
-      h("div", { class: "field" }, h("label", { for: this.#most.id }, "Changes allowed"), this.#most),
-    );
+  constructor(info, desk) {
+    const levers = info.features.filter((feature) => feature.role === "direct").length + Object.keys(info.actions).length;
+    const counts = new Set([...[1, 2, 3, 4, 5, 6, 8, 10].filter((count) => count < levers), info.recommend.max_changes ?? 1]);
+    fill(this.#most, [...counts].sort((a, b) => a - b).map((count) => h("option", { value: count }, `Up to ${count}`)), h("option", { value: "" }, "Any number"));
+    this.#most.addEventListener("change", () => desk.change({ maxChanges: this.#most.value === "" ? null : Number(this.#most.value) }));
+    this.#slider.addEventListener("input", () => desk.change({ stop: this.#slider.valueAsNumber }));
+    const slider = h("div", { class: "field" }, h("span", {}, h("label", { for: this.#slider.id }, "Willing to make"), " ", this.#level), this.#slider);
+    this.element = h("div", { class: "effort" }, slider, labelled("Changes allowed", this.#most));
   }
 
-  get stop() {
-    return this.#slider.valueAsNumber;
-  }
-
-  get maxChanges() {
-    return this.#most.value === "" ? null : Number(this.#most.value);
-  }
-
-  /** What is left out goes back to the model's own. */
-  set({ stop = USUAL, maxChanges = this.#usualLimit }) {
-    const options = [...this.#most.options];
-    const next = options.find(({ value }) => value === "" || Number(value) >= maxChanges);
-    if (maxChanges !== null && next.value !== String(maxChanges)) next.before(upTo(maxChanges));
+  show({ stop, maxChanges }) {
     [this.#slider.value, this.#most.value] = [stop, maxChanges ?? ""];
-    this.#describe();
-  }
-
-  /** What /recommend takes under `features` or `actions` for one with this mark. */
-  override(feature, mark) {
-    if (mark === "impossible") return { locked: true };
-    const costs = ["cost", "cost_up", "cost_down", "cost_switch"].filter((key) => typeof feature[key] === "number");
-    // Doubling a zero cost changes nothing, so use half the budget.
-    const cost = (key) => feature[key] * COST_FACTORS[mark] || (mark === "harder" ? this.#usualBudget / 2 : 0);
-    return Object.fromEntries(costs.map((key) => [key, cost(key)]));
-  }
-
-  #describe() {
-    this.#level.textContent = effortInWords(this.stop).toLowerCase();
-    this.#slider.setAttribute("aria-valuetext", `${effortInWords(this.stop)}, ${this.stop} of ${STOPS}`);
+    this.#level.textContent = effortInWords(stop).toLowerCase();
+    this.#slider.setAttribute("aria-valuetext", `${effortInWords(stop)}, ${stop} of ${STOPS}`);
   }
 }

@@ -1,118 +1,64 @@
 // The form that describes the person.
 
-import { button, fill, formOf, h, newId } from "../dom.js";
+import { button, fill, formOf, h, labelled } from "../dom.js";
 import { Field } from "../field.js";
+import { entriesOf, MADE_UP, withKey } from "../patient.js";
+import { PasteBox } from "../record.js";
+import { inChosenUnit } from "../values.js";
 import * as words from "../words.js";
-import { PasteBox } from "./paste.js";
 
 const GROUPS = { fixed: "Background", indirect: "Measurements", direct: "What can change" };
 const MANY_FIELDS = 30;
-const MADE_UP = "This person is made up.";
 const EDITED = "These values began as a made-up example.";
 
 export class PersonForm {
   #fields;
   #derived;
-  #sources = new Map(); // By feature, what a health record said of it, until it is edited.
-  #recordNotes = [];
-  #filter = h("input", { type: "search", id: newId(), autocomplete: "off" });
+  #filter = h("input", { type: "search", autocomplete: "off", oninput: () => this.#showMatches() });
   #summary = h("p", { class: "error", role: "alert" });
   #origin = h("p", { class: "quiet small" });
-  #patient = h("p", { class: "patient" });
   #fromRecord = h("div");
   #paste;
 
-  /** `on` has `edit`, `submit`, and `replace`, which is given a wholly new `person`. */
-  constructor(info, on) {
-    // The service computes derived features, so the form neither shows nor sends them.
+  /** `features` are those that can be entered, by name. The service computes the derived ones. */
+  constructor(info, features, desk) {
     this.#derived = info.features.filter(({ role }) => role === "derived");
-    const entered = info.features.filter(({ role }) => role !== "derived");
-    const units = new Map(Object.entries(info.other_units));
-    this.#fields = new Map(entered.map((feature) => [feature.name, new Field(feature, units.get(feature.name))]));
-    for (const [name, { element }] of this.#fields) {
-      element.addEventListener("input", () => {
-        this.#origin.textContent &&= EDITED;
-        if (this.#sources.delete(name)) this.#fields.get(name).remarks = [];
-        on.edit();
-      });
-    }
-    this.#filter.addEventListener("input", () => this.#showMatches());
-    this.#paste = new PasteBox(info, on.replace);
-    const example = () => on.replace({ instance: info.example, origin: MADE_UP });
-    const filter = h("div", { class: "field" }, h("label", { for: this.#filter.id }, "Find a field"), this.#filter);
+    const edited = (name) => (entry) => {
+      const { entries, origin } = desk.patient;
+      desk.change({ entries: withKey(entries, name, entry), origin: origin && EDITED }, { soon: true });
+    };
+    this.#fields = new Map([...features].map(([name, feature]) => [name, new Field(feature, edited(name))]));
+    this.#paste = new PasteBox(info, desk);
+    const example = () => desk.replace({ entries: entriesOf(info.example), origin: MADE_UP, isSubmitted: true }, { focus: true });
     this.element = formOf(
       { class: "card person", "aria-label": "The person" },
-      on.submit,
+      () => desk.change({ isSubmitted: true }, { focus: true, again: true }),
       h("h2", {}, "The person"),
-      this.#patient,
-      h("div", { class: "row" }, button("Example person", example), button("Clear", () => on.replace({}))),
+      h("div", { class: "row" }, button("Example person", example), button("Clear", () => desk.replace())),
       this.#origin,
       this.#paste.element,
       this.#fromRecord,
-      this.#fields.size > MANY_FIELDS && filter,
+      this.#fields.size > MANY_FIELDS && labelled("Find a field", this.#filter),
       h("div", { class: "fields" }, Object.entries(GROUPS).map((group) => this.#group(...group))),
       h("div", { class: "submit" }, this.#summary, h("button", { class: "primary" }, "Make a plan")),
     );
   }
 
-  /** A sentence, if the values are not wholly a real person's. */
-  get origin() {
-    return this.#origin.textContent;
-  }
-
-  /** Their name, if the values are from a record. */
-  get patient() {
-    return this.#patient.textContent;
-  }
-
-  get instance() {
-    return Object.fromEntries([...this.#fields].map(([name, { value }]) => [name, value]).filter(([, value]) => value !== null));
-  }
-
-  get hasPatient() {
-    return Object.keys(this.instance).length > 0 && this.origin !== MADE_UP;
-  }
-
-  /** What casts doubt on the values, in the form of the service's warnings. */
-  get warnings() {
-    const fromRecord = [...this.#recordNotes, ...[...this.#sources.values()].flatMap(({ faults }) => faults)];
-    const suspects = [...this.#fields.keys()].filter((name) => this.#fields.get(name).isSuspect);
-    return [...fromRecord.map((message) => ({ message })), ...suspects.map((feature) => ({ code: "suspect", feature }))];
-  }
-
-  get otherUnits() {
-    return new Map([...this.#fields].map(([name, field]) => [name, field.otherUnit]).filter(([, other]) => other?.text));
-  }
-
-  /** Each value as it was entered, with its date if it is from a record. */
-  get valuesInWords() {
-    return Object.entries(this.instance).map(([name, value]) => {
-      const [{ feature, otherUnit: other }, date] = [this.#fields.get(name), this.#sources.get(name)?.date];
-      const text = other ? `${feature.label}: ${words.withUnit(other.text, other.unit)}` : words.finding(feature, value);
-      return date ? `${text} (${date})` : text;
-    });
-  }
-
-  get person() {
-    return { instance: this.instance, otherUnits: this.otherUnits, origin: this.origin, patient: this.patient, sources: [...this.#sources], recordNotes: this.#recordNotes };
-  }
-
-  set person({ instance = {}, otherUnits = [], origin = "", patient = "", sources = [], recordNotes = [] }) {
-    const given = new Map(Object.entries(instance));
-    for (const [name, field] of this.#fields) field.value = given.get(name);
-    for (const [name, other] of otherUnits) if (this.#fields.has(name)) this.#fields.get(name).otherUnit = other;
-    [this.#sources, this.#recordNotes] = [new Map(sources), recordNotes];
-    [this.#origin.textContent, this.#summary.textContent, this.#filter.value] = [origin, "", ""];
-    this.#patient.textContent = patient;
+  show({ entries, origin, recordNotes }, how) {
+    for (const [name, field] of this.#fields) field.entry = entries.get(name);
+    this.#origin.textContent = origin;
+    this.#paste.show(how);
+    if (!how.isNew) return;
     fill(this.#fromRecord, recordNotes.length > 0 && h("ul", { class: "notice" }, recordNotes.map((note) => h("li", {}, note))));
+    this.showFaults(new Map());
+    this.#filter.value = "";
     this.#showMatches();
-    this.#paste.clear();
   }
 
   focus(name) {
     this.#filter.value = "";
     this.#showMatches();
-    this.#fields.get(name).input.focus();
+    this.#fields.get(name)?.input.focus();
   }
 
   showFaults(faults, { focus = false, summary = "" } = {}) {
@@ -125,15 +71,18 @@ export class PersonForm {
   }
 
   /** Beside each field: where its value came from, what is assumed for it, and the rules that it sets off. */
-  showRemarks(plan) {
-    const assumed = new Map(Object.entries(plan?.imputed ?? {}));
-    const rules = plan?.warnings.filter(({ code }) => code === "rule") ?? [];
+  showRemarks({ imputed = {}, warnings = [] } = {}, unavailable = []) {
+    const assumed = new Map(Object.entries(imputed));
+    const rules = warnings.filter(({ code, severity }) => code === "rule" && severity !== "info");
+    const isTold = (name) => this.#fields.has(name) && !assumed.has(name);
+    // Age and sex are in many rules, and are seldom what a rule is about.
+    const subjectOf = ({ features }) => features.find((name) => isTold(name) && !/^(age|sex)$/.test(name)) ?? features.find(isTold);
     for (const [name, field] of this.#fields) {
-      const own = rules.filter(({ features }) => features.find((each) => this.#fields.has(each) && !assumed.has(each)) === name);
+      const lead = unavailable.includes(name) ? "Not available. Assumed" : "Assumed";
       field.remarks = [
-        this.#sources.get(name),
-        assumed.has(name) && { text: `Assumed: ${words.amount(field.feature, assumed.get(name))}`, kind: "assumed" },
-        ...own.map(({ message, severity }) => ({ text: message, kind: `rule ${severity}` })),
+        field.entry?.source,
+        assumed.has(name) && { text: `${lead}: ${words.amount(inChosenUnit(field.feature, field.entry), assumed.get(name))}`, kind: "assumed" },
+        ...rules.filter((rule) => subjectOf(rule) === name).map(({ message, severity }) => ({ text: message, kind: `rule ${severity}` })),
       ].filter(Boolean);
     }
   }
