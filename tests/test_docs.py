@@ -85,6 +85,7 @@ def test_every_field_option_setting_and_warning_is_documented():
     kinds = [
         RecommendRequest,
         WorklistRequest,
+        TableRequest,
         DiagnoseRequest,
         FeatureOverride,
         ActionOverride,

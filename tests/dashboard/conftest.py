@@ -9,7 +9,7 @@ from tests.programs import program
 from tests.service.running import running
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=15_000)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,9 @@ def locked(context, service):
     assert "unsafe" not in policy
     assert faults == []
     assert page.url == home
-    assert [url for url in asked if not url.startswith(home) or "?" in url] == []
+    assert [
+        url for url in asked if not url.removeprefix("blob:").startswith(home) or "?" in url
+    ] == []
     assert context.storage_state(indexed_db=True) == {"cookies": [], "origins": []}
     assert page.evaluate("sessionStorage.length") == 0
     page.close()
@@ -77,5 +79,6 @@ def page(opened):
 @pytest.fixture
 def interview(opened):
     press(opened, "Interview")
+    choose_model(opened, "heart")
     settled(opened)
     return opened

@@ -1,6 +1,7 @@
 """Things that a user does on the page."""
 
 import json
+import re
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -43,9 +44,30 @@ def example_plan(page):
 
 
 def paste(page, content):
-    page.get_by_text("Paste or upload").click()
-    page.get_by_label("values by feature name").fill(json.dumps(content))
+    page.get_by_text("Paste or upload").locator("visible=true").click()
+    page.get_by_label("values by feature name").locator("visible=true").fill(json.dumps(content))
     press(page, "Fill in the form")
+
+
+def add_finding(page, label, typed):
+    form = page.get_by_role("form", name="Add a finding")
+    form.get_by_label("Finding", exact=True).select_option(label=label)
+    if form.get_by_role("textbox").count():
+        form.get_by_role("textbox").fill(typed)
+    else:
+        form.get_by_label(label, exact=True).select_option(label=typed)
+    form.get_by_role("button", name="Add", exact=True).click()
+
+
+def upload(page, table, name="panel.csv"):
+    content = table if isinstance(table, bytes) else table.to_csv(index=False).encode()
+    file = {"name": name, "mimeType": "text/csv", "buffer": content}
+    page.get_by_label("A table of").set_input_files(file)
+
+
+def pages(page):
+    """How many it prints on, in A4 and in Letter."""
+    return [len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=f))) for f in ("A4", "Letter")]
 
 
 def printed(page):
@@ -103,8 +125,8 @@ def assert_shows(page, plan, model):
     expect(page.locator(".plan-changes .what")).to_have_text(lines)
     before, benefit = plan["risk_before"], plan["benefit"]
     figures = [f"{before:.1%}", f"{before - benefit['estimate']:.1%}"]
-    expect(page.locator(".statement strong")).to_have_text(figures)
-    expect(page.locator(".statement")).to_contain_text(
+    expect(page.locator(".statement strong:visible")).to_have_text(figures)
+    expect(page.locator(".statement:visible")).to_contain_text(
         f"between {before - benefit['high']:.1%} and"
     )
 

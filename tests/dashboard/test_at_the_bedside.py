@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 import nextbest
+from tests.cohorts.panel import panel
 from tests.dashboard.page import (
+    KEY,
     RELEASED,
     assert_shows,
     box,
@@ -15,12 +17,13 @@ from tests.dashboard.page import (
     example_plan,
     focus_is_in_sight,
     frontier,
+    pages,
     paste,
     press,
     printed,
     settled,
 )
-from tests.fhir.records import AS_OF, INSTANCE, bundle, resources
+from tests.fhir.records import AS_OF, INSTANCE, PATIENT, bundle, pressure, resources
 from tests.service.running import wait_for
 
 pytestmark = pytest.mark.slow
@@ -38,9 +41,12 @@ def test_actions_can_be_refused_and_the_printout_says_so(opened, ascvd):
 
     page.locator('[data-key="impossible statin_high"]').click()
     assert_shows(page, frontier(ascvd, person, actions={"statin_high": {"locked": True}})[4], ascvd)
-    for text in ("Name:", "LDL cholesterol: 150 mg/dL", "not possible. Start a high-intensity"):
+    for text in ("Name:", "LDL cholesterol: 150 mg/dL", "not possible: Start a high-intensity"):
         assert text in printed(page)
-    assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="Letter"))) == 1
+    press(page, "Refuse any statin")
+    assert_shows(page, frontier(ascvd, person, actions={"statin": {"locked": True}})[4], ascvd)
+    page.get_by_text("Other steps, and why").click()
+    expect(page.locator(".left-out")).to_contain_text("Its whole kind is refused.")
 
 
 def test_someone_outside_the_equation_sees_steps_and_no_figure(opened, ascvd):
@@ -50,7 +56,6 @@ def test_someone_outside_the_equation_sees_steps_and_no_figure(opened, ascvd):
     expect(page.locator(".statement")).to_contain_text("gives no risk for this person")
     expect(page.locator(".result .warnings")).to_contain_text("outside ages 30 to 79")
     expect(page.locator(".plan-changes .what").first).to_have_text("Stop smoking")
-    expect(page.get_by_role("button", name="Use this plan").first).to_be_visible()
     assert not re.search("%|NaN|null", page.locator(".result").inner_text() + printed(page))
     box(page, "Age").fill("62")
     assert_shows(page, frontier(ascvd, ascvd.describe().example)[4], ascvd)
@@ -69,7 +74,10 @@ def test_a_part_filled_form_gives_a_plan_and_an_empty_one_none(page, cvd):
     expect(page.locator(".ask-next")).to_contain_text(plan["ask_next"][0]["label"])
     press(page, "Not available")
     second = frontier(cvd, known, impute=True, unavailable=[plan["ask_next"][0]["feature"]])[4]
-    expect(page.locator(".ask-next")).to_contain_text(label := second["ask_next"][0]["label"])
+    expect(page.locator(".ask-next")).to_contain_text(second["ask_next"][0]["label"])
+    expect(page.locator(".unavailable")).to_contain_text(first := plan["ask_next"][0]["label"])
+    press(page, f"Undo: {first}")
+    expect(page.locator(".ask-next")).to_contain_text(label := first)
     press(page, "Enter it")
     expect(page.locator(":focus")).to_have_accessible_name(re.compile(label))
     box(page, "Systolic").fill("190")
@@ -158,7 +166,7 @@ def test_a_value_stays_in_the_unit_that_it_was_typed_in(opened, ascvd):
     press(page, "It is in mmol/L")
     plan = frontier(ascvd, ascvd.describe().example | {"ldl": 162.41})[4]
     after = plan["instance_after"]["ldl"] / 38.67
-    expect(page.locator(".effects")).to_contain_text(f"about {after:.1f} mmol/L (now 4.2)")
+    expect(page.locator(".plan-effects")).to_contain_text(f"about {after:.1f} mmol/L (now 4.2)")
     assert "LDL cholesterol: 4.2 mmol/L" in printed(page)
     press(page, "Clear")
     press(page, "Bring them back")
@@ -200,13 +208,13 @@ def test_a_plan_with_little_or_nothing_in_it_says_so_plainly(opened, ascvd):
 
 def test_another_way_is_the_one_chosen_even_if_a_third_is_as_good(opened, ascvd):
     page = opened
-    paste(page, ascvd.describe().example | {"age": 88, "systolic_bp": 131, "diabetes": True})
+    paste(page, ascvd.describe().example | {"systolic_bp": 138})
     way = page.locator(".alternatives > li").last
-    expect(way).to_contain_text("Without: Stop smoking")
+    expect(way).to_contain_text("It leaves out the step “Start a high-intensity statin”.")
     steps = way.locator("li").all_inner_texts()
     way.get_by_role("button").click()
     expect(page.locator(".plan-changes .what")).to_have_text(steps)
-    assert "Left out by choosing another way. Stop smoking" in printed(page)
+    assert "a way that leaves out: Start a high-intensity statin" in printed(page)
 
 
 def test_a_model_with_no_benefit_says_that_its_figure_is_its_own(opened):
@@ -234,3 +242,117 @@ def test_only_a_habit_is_cut_down_or_stopped(opened):
             advice({ ...feature, label: "X" }, { before, after }));
     }"""
     assert opened.evaluate(script, cases) == [f"X: {case[-1]}" for case in cases]
+
+
+def test_gain_harms_years_and_drivers_are_the_services_own(opened, ascvd):
+    page, person = opened, ascvd.describe().example
+    plan, (gain, harms, years) = example_plan(page)[4], page.locator(".tile").all()
+    counts = "{:.0f} instead of {:.0f}".format
+    expect(gain).to_contain_text(counts(100 * plan["risk_after"], 100 * plan["risk_before"]))
+    diabetes = next(each for each in plan["outcomes"] if each["outcome"] == "new_diabetes")
+    expect(harms).to_contain_text(counts(100 * diabetes["after"], 100 * diabetes["before"]))
+    expect(years).to_contain_text(f"About {plan['years_gained']['estimate']:.1f} years more")
+    first = ascvd.predict(person, explain=True).drivers[0]
+    expect(page.locator(".drivers li").first).to_have_text(
+        re.compile(rf"{first.label}.*\+{100 * first.contribution:.1f}")
+    )
+    box(page, "Systolic").fill("190")
+    expect(page.locator(".statement")).to_contain_text("Care is needed now.")
+    assert not re.search("%|instead of|NaN", page.locator(".result").inner_text() + printed(page))
+
+
+def test_every_plan_prints_on_one_page(opened, ascvd):
+    people = panel(400).query("systolic_bp > 140 and smoker").to_dict("records")[:8]
+    for person in [*people, people[0] | {"egfr": 25, "ldl": 210, "total_cholesterol": 300}]:
+        paste(opened, person)
+        settled(opened)
+        opened.get_by_role("slider").fill("12")
+        assert pages(opened) == [1, 1]
+
+
+def test_a_step_outside_the_plan_has_its_reason_and_can_be_marked(opened, ascvd):
+    page, person = opened, ascvd.describe().example
+    example_plan(page)
+    page.get_by_role("slider").fill("3")
+    page.get_by_text("Other steps, and why").click()
+    expect(page.locator(".left-out")).to_contain_text("takes more effort")
+    page.locator('[data-key="easier exercise"]').click()
+    page.locator('[data-key="easier statin_high"]').click()
+    easier = {"exercise": {"cost": 0.5}, "statin_high": {"cost": 0.5}}
+    assert_shows(page, frontier(ascvd, person, actions=easier)[3], ascvd)
+    expect(page.locator(".plan-changes")).to_contain_text("aerobic exercise")
+    page.get_by_label("Cirrhosis").select_option(label="yes")
+    expect(page.locator(".other-steps")).to_contain_text("Not advised for this person.")
+
+
+def test_steps_that_cannot_be_judged_always_say_what_they_wait_for(opened, ascvd):
+    paste(opened, ascvd.describe().example | {"ldl": None})
+    expect(opened.locator(".ask-next")).to_contain_text("LDL")
+    press(opened, "Not available")
+    expect(opened.locator(".held summary")).to_contain_text("without LDL cholesterol")
+    press(opened, "Enter LDL cholesterol")
+    expect(box(opened, "LDL")).to_be_focused()
+
+
+def test_a_failed_upload_leaves_no_plan_and_loses_nobody(opened, ascvd):
+    page = opened
+    paste(page, ascvd.describe().example | {"age": 47})
+    settled(page)
+    paste(page, {"resourceType": "Observation"})
+    expect(page.locator(".paste .error")).to_contain_text("Bundle")
+    expect(page.locator(".result")).to_be_hidden()
+    expect(box(page, "Age")).to_have_value("")
+    press(page, "Dismiss")
+    assert focus_is_in_sight(page)
+    box(page, "Age").fill("58")
+    for model in ("cvd", "cohort", "ascvd"):
+        choose_model(page, model)
+    box(page, "Age").fill("69")
+    expect(page.get_by_role("button", name="Bring them back")).to_be_hidden()
+    page.get_by_text("Set aside earlier (2)").click()
+    for age in ("47", "58", "69"):
+        page.get_by_role("button", name=f"Open Age {age}").click()
+        expect(box(page, "Age")).to_have_value(age)
+
+
+def test_one_of_two_patients_is_chosen_by_name_and_values_are_rounded(opened):
+    other = PATIENT | {"id": "other", "birthDate": "1980-01-01", "name": [{"text": "Other"}]}
+    found = resources(PATIENT | {"name": [{"text": "Ours"}]}, pressure(154.3355949206478))
+    opened.get_by_text("Paste or upload").click()
+    opened.get_by_label("Read the record as of").fill(str(AS_OF))
+    opened.get_by_label("A bundle").fill(json.dumps(bundle([other, *found])))
+    press(opened, "Fill in the form")
+    opened.get_by_role("button", name="Ours, born").click()
+    expect(opened.locator(".patient:visible")).to_have_text("Ours, born 1964-02-10")
+    expect(box(opened, "Systolic")).to_have_value("154.3")
+
+
+def test_errors_assumptions_and_rules_are_in_the_chosen_unit(opened):
+    page, total = opened, box(opened, "Total cholesterol")
+    example_plan(page)
+    page.get_by_label("Unit of Total").select_option("mmol/L")
+    for typed, said in {
+        "62": r"at most 25\.9 mmol/L, not 62\.",
+        "": r"Assumed: \d\.\d+ mmol/L",
+        "9,5": r"of 3\.36 to 8\.28 mmol/L",
+    }.items():
+        total.fill(typed)
+        expect(total).to_have_accessible_description(re.compile(said))
+
+
+def test_numbers_are_read_as_people_type_them(opened):
+    script = """async (texts) => {
+        const { valueOf } = await import("./dashboard/values.js");
+        const units = new Map([["g", [1000, 0]]]);
+        return texts.map((given) => valueOf({ type: "number", unit: "mg", units }, { given }));
+    }"""
+    cases = {"1,000": 1000, "1,5": 1.5, "0,125": 0.125, "1,234.5": 1234.5, "12 mg": 12, "2 G": 2000}
+    cases |= {"1,234": "1,234", "1,2,3": "1,2,3", " ": None}
+    assert opened.evaluate(script, list(cases)) == list(cases.values())
+
+
+def test_a_reload_keeps_the_tab_and_the_model(interview):
+    interview.reload()
+    interview.get_by_label("API key").fill(KEY)
+    interview.keyboard.press("Enter")
+    expect(interview.get_by_text("Model heart, version")).to_be_visible()

@@ -11,22 +11,20 @@ from tests.service.running import wait_for
 pytestmark = pytest.mark.slow
 
 REFUSAL = {"impute": "likely", "actions": {"stop_smoking": {"locked": True}}}
+PATIENT = {"age": 63, "sex": "female", "chest_pain": "typical angina", "egfr": 80}
 BACKSPACE, END = "\ue003", "\ue010"
 
 
-def first_answers(heart):
-    """The headings of an interview where each choice gets its first answer, and no number any."""
-    observed, unavailable = {}, []
-    while (step := heart.diagnose(observed, unavailable=unavailable)).question:
-        yield step.question.label
-        if (value := step.question.answers[0].value) is None:
-            unavailable.append(step.feature)
-        else:
-            observed[step.feature] = True if isinstance(value, bool) else value
+def interview_of(chest_pain):
+    """Each question with its answer, and then the verdict."""
+    observed = {}
+    while (step := chest_pain.diagnose(observed)).question:
+        value = observed[step.feature] = PATIENT.get(step.feature, False)
+        yield step.question.label, "no" if value is False else value
     yield verdict(step)
 
 
-def test_in_firefox(service, tmp_path, ascvd, heart):
+def test_in_firefox(service, tmp_path, ascvd, chest_pain):
     def shows(plan):
         before = plan["risk_before"]
         figures = [f"{before:.1%}", f"{before - plan['benefit']['estimate']:.1%}"]
@@ -48,16 +46,19 @@ def test_in_firefox(service, tmp_path, ascvd, heart):
         assert "LDL cholesterol" in page.texts(".ask-next")[0]
 
         page.click("button", "Interview")
-        *questions, diagnosis = first_answers(heart)
-        for label in questions:
-            wait_for(lambda label=label: page.texts(".step h2") == [label])
-            page.click(".answers button:not(.primary)")
+        *questions, diagnosis = interview_of(chest_pain)
+        for label, answer in questions:
+            wait_for(lambda label=label: page.texts(".step[aria-busy=false] h2") == [label])
+            if isinstance(answer, int):
+                page.type(f"{answer}{ENTER}")
+            else:
+                page.click(".answers button", answer)
         assert wait_for(lambda: page.texts(".verdict")) == [diagnosis]
         assert len(page.texts(".finding")) == len(questions)
         assert page.texts(".posterior li")
 
 
-def test_behind_nginx(browser, service, tmp_path, ascvd, heart):
+def test_behind_nginx(browser, service, tmp_path, ascvd, chest_pain):
     page, person = browser.new_page(), ascvd.describe().example
     with proxy_before(["127.0.0.1"], service.base_url.port, tmp_path) as proxy:
         page.goto(str(proxy.base_url))
@@ -70,11 +71,11 @@ def test_behind_nginx(browser, service, tmp_path, ascvd, heart):
         expect(page.locator(".ask-next")).to_contain_text("LDL cholesterol")
 
         press(page, "Interview")
-        *questions, diagnosis = first_answers(heart)
-        for label in questions:
+        *questions, diagnosis = interview_of(chest_pain)
+        for label, answer in questions:
             expect(page.locator(".step h2")).to_have_text(label)
             settled(page)
-            page.locator(".answers button:not(.primary)").first.click()
+            page.keyboard.type(f"{answer}\n") if isinstance(answer, int) else press(page, answer)
         expect(page.locator(".verdict")).to_have_text(diagnosis)
         expect(page.locator(".finding")).to_have_count(len(questions))
         expect(page.locator(".posterior li").first).to_be_visible()

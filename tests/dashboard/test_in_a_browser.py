@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.page import (
     KEY,
+    add_finding,
     assert_shows,
     box,
     example_plan,
@@ -81,7 +82,10 @@ def test_marks_limits_and_alternatives(page, cvd):
         page.locator(f'[data-key="easier {name}"]').click()
     assert reply.value.json()["plans"][4]["changes"][0]["feature"] == name
     press(page, "Back to the first plan")
-    expect(page.get_by_text("You chose a way without")).to_be_hidden()
+    expect(page.locator('[data-key="harder cigarettes_per_day"]')).to_have_attribute(
+        "aria-pressed", "true"
+    )
+    expect(page.get_by_text("You chose a way")).to_have_count(0)
 
 
 @pytest.mark.slow
@@ -145,25 +149,23 @@ def test_a_failure_hides_the_plan_and_loses_nothing(page, cvd, status, way_out):
     assert_shows(page, frontier(cvd, cvd.describe().example | {"age": 75})[2], cvd)
 
 
-def test_an_interview_to_its_end(page, heart):
-    patient, observed, spent = heart.describe().example, {"age": 63}, 0
-    press(page, "Interview")
-    known = page.get_by_role("form", name="Already known")
-    for typed in ("630", "63"):
-        known.get_by_label("Age").fill(typed)
-        page.keyboard.press("Enter")
-        expect(known.locator(".error")).to_have_text(
-            re.compile("at most 120" if typed == "630" else "^$")
-        )
+def test_an_interview_to_its_end(interview, heart):
+    page, patient, observed, spent = interview, heart.describe().example, {"age": 63}, 1
+    add_finding(page, "Age", "630")
+    expect(page.locator(".editor .error")).to_contain_text("at most 120")
+    page.keyboard.press("Control+a")
+    page.keyboard.type("63\n")
     asked = page.locator(".step h2")
     first = heart.diagnose(observed)
     expect(asked).to_have_text(first.question.label)
+    settled(page)
     page.get_by_role("button", name="Not available").dblclick(delay=100)
     expect(asked).to_have_text(heart.diagnose(observed, unavailable=[first.feature]).question.label)
     press(page, "Undo")
 
     while (step := heart.diagnose(observed)).question:
         expect(asked).to_have_text(step.question.label)
+        settled(page)
         expect(page.locator(".step")).to_contain_text(step.reason)
         expect(page.locator("thead")).to_contain_text("Chance of “disease”")
         expect(page.locator(".posterior strong").first).to_have_text(
@@ -187,7 +189,7 @@ def test_an_interview_to_its_end(page, heart):
 
 def test_nothing_of_one_person_stays_for_the_next(page, cvd):
     example_plan(page)
-    expect(page.locator("div.print-only")).to_contain_text("This person is made up")
+    expect(page.locator(".plan-foot .print-only")).to_contain_text("This person is made up")
     page.locator('[data-key="impossible cigarettes_per_day"]').dblclick()
     expect(page.locator(".aside")).to_contain_text("Cigarettes")
     page.get_by_role("slider").fill("12")
@@ -203,18 +205,13 @@ def test_nothing_of_one_person_stays_for_the_next(page, cvd):
 
 
 @pytest.mark.slow
-def test_a_retrained_model_keeps_the_findings_that_it_can_take(page, heart):
-    press(page, "Interview")
+def test_a_retrained_model_keeps_every_finding(interview):
+    page = interview
+    add_finding(page, "Age", "75")
     settled(page)
-    page.get_by_role("form", name="Already known").get_by_label("Age").fill("75")
-    press(page, "Add at no cost")
-    expect(page.locator(".findings")).to_contain_text("Age: 75")
-    settled(page)
-    refusal = {"detail": "", "errors": [{"pointer": "/observed/age", "detail": "is too high"}]}
-    replies = [{"status": 409, "json": {}}, {"status": 422, "json": refusal}]
-    page.route("**/diagnose", lambda route: route.fulfill(**replies.pop(0)), times=2)
+    page.route("**/diagnose", lambda route: route.fulfill(status=409, json={}), times=1)
     label = page.locator(".step h2").inner_text()
     page.locator(".answers .choice").first.click()
     press(page, "Go on with the new model")
-    expect(page.get_by_label("Warnings").last).to_contain_text("Age is too high")
-    expect(page.locator(".findings li")).to_have_text([re.compile(label)])
+    settled(page)
+    expect(page.locator(".finding")).to_have_text(["Age: 75 years", re.compile(label)])

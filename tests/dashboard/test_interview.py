@@ -1,57 +1,53 @@
 """What a clinician does to an interview: outages, corrections, panels and local settings."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.page import box, choose_model, press, settled, verdict
+from tests.dashboard.page import add_finding, box, choose_model, paste, press, settled, verdict
 from tests.service.running import wait_for
 
 pytestmark = pytest.mark.slow
 
 
-def add_known(page, label, typed):
-    known = page.get_by_role("form", name="Already known")
-    known.get_by_label("Finding").select_option(label=label)
-    known.get_by_role("textbox").fill(typed)
-    page.keyboard.press("Enter")
-    return known.get_by_role("textbox")
-
-
-def test_an_outage_loses_no_entry_and_saves_what_the_box_says(interview):
-    page, findings = interview, interview.locator(".finding")
-    expect(page.get_by_text("Not enough to go on yet")).to_be_visible()
+def test_an_outage_loses_nothing_that_was_entered_or_typed(interview):
+    page = interview
     page.route("**/diagnose", lambda route: route.abort())
     page.locator(".answers .choice").first.click()
-    expect(page.locator(".status").last).to_contain_text("Not saved yet")
-    add_known(page, "Serum cholesterol", "250")
-    age = add_known(page, "Age", "76")
-    expect(page.locator(".findings .error")).to_have_text(["not saved"] * 3)
-    age.fill("46")
+    expect(page.locator(".step")).to_contain_text("Every finding is kept.")
+    add_finding(page, "Age", "76")
+    press(page, "Edit Age")
+    page.locator(".editor input").fill("46")
+    press(page, "Save")
+    expect(page.locator(".editor")).to_have_count(0)
+    form = page.get_by_role("form", name="Add a finding")
+    form.get_by_label("Finding", exact=True).select_option(label="Serum cholesterol")
+    form.get_by_role("textbox").fill("250")
+    add_finding(page, "Sex", "male")
     page.unroute("**/diagnose")
-    with page.expect_request("**/diagnose") as sent:
-        press(page, "Try again")
-    observed = sent.value.post_data_json["observed"]
-    assert (len(observed), observed["age"], observed["cholesterol"]) == (3, 46, 250)
-    expect(findings).to_contain_text(["cholesterol: 250", "Age: 46 years"])
-    expect(page.locator(".spent strong")).to_have_text("1 CAD")
-    expect(page.locator(".findings .error")).to_have_count(0)
+    press(page, "Try again")
+    settled(page)
+    press(page, "Enter it")
+    expect(page.locator(".finding")).to_contain_text(
+        ["Chest", "Age: 46", "male", "cholesterol: 250"]
+    )
 
 
 def test_a_finding_is_shown_parsed_and_can_be_edited_or_removed(interview):
     page, findings = interview, interview.locator(".finding")
-    page.get_by_role("form", name="Already known").get_by_role("textbox").fill("6.7e1")
-    page.get_by_role("button", name="Add at no cost").dblclick(delay=200)
+    form = page.get_by_role("form", name="Add a finding")
+    form.get_by_role("textbox").fill("6.7e1")
+    form.get_by_role("button", name="Add").dblclick(delay=200)
     expect(findings).to_have_text(["Age: 67 years"])
-    expect(page.locator(".known .error")).to_have_text("")
+    expect(form.get_by_role("option", name="Age", exact=True)).to_have_count(0)
+    for leave in (lambda: page.keyboard.press("Escape"), lambda: press(page, "Cancel")):
+        press(page, "Edit Age")
+        page.keyboard.type("0")
+        leave()
+        expect(page.get_by_role("button", name="Edit Age")).to_be_focused()
+        expect(findings).to_have_text(["Age: 67 years"])
     press(page, "Edit Age")
-    editor = page.locator(".editor").get_by_role("textbox")
-    for typed, error in (("670", "at most 120"), ("57", None)):
-        editor.fill(typed)
-        page.keyboard.press("Enter")
-        if error:
-            expect(editor).to_have_accessible_description(re.compile(error))
+    page.locator(".editor input").fill("57")
+    page.keyboard.press("Enter")
     expect(findings).to_have_text(["Age: 57 years"])
     press(page, "Remove Age")
     expect(findings).to_have_count(0)
@@ -63,9 +59,60 @@ def test_a_finding_is_shown_parsed_and_can_be_edited_or_removed(interview):
     expect(findings).to_have_text(["Age: 67 years"])
 
 
+def test_each_test_has_its_chances_and_the_total_follows_the_findings(opened, chest_pain):
+    page, total, label = opened, opened.locator(".spent strong"), "CT coronary angiogram"
+    history = chest_pain.describe().example | {"known_coronary_disease": False, "egfr": 80}
+    history = {
+        k: v
+        for k, v in history.items()
+        if k not in ("calcium", "ct", "stress_echo", "spect", "stress_mri")
+    }
+    press(page, "Interview")
+    paste(page, history)
+    settled(page)
+    expect(total).to_have_text("0 USD")
+    add_finding(page, label, "yes")
+    before, after = chest_pain.diagnose(history), chest_pain.diagnose(history | {"ct": True})
+    chances = (f"{step.posterior['disease']:.0%}" for step in (before, after))
+    expect(page.locator(".move").last).to_contain_text("{} before, {} after".format(*chances))
+    expect(page.locator(".step")).to_contain_text(after.reason)
+    expect(total).to_have_text("326 USD")
+    press(page, f"Remove {label}")
+    expect(page.locator(".step h2")).to_have_text(label)
+    settled(page)
+    press(page, "Not available")
+    expect(total).to_have_text("0 USD")
+    press(page, f"Edit {label}")
+    page.locator(".editor select").select_option(label="no")
+    press(page, "Save")
+    expect(total).to_have_text("326 USD")
+    expect(page.locator(".step")).to_contain_text(
+        chest_pain.diagnose(history | {"ct": False}).advice
+    )
+
+
+def test_a_bad_setting_holds_up_no_answer_and_a_good_one_stays(interview, heart):
+    page = interview
+    page.get_by_text("Your clinic").click()
+    box(page, "How common").fill("10%")
+    box(page, "Cost of referring").fill("lots")
+    page.get_by_text("Your clinic:").click()
+    add_finding(page, "Chest pain", "atypical angina")
+    expect(page.get_by_label("Warnings")).to_contain_text("“Cost of referring a case” is not used")
+    box(page, "Cost of referring").fill("1,000")
+    page.keyboard.press("Tab")
+    page.get_by_label("The class to follow").select_option("healthy")
+    step = heart.diagnose(
+        {"chest_pain": "atypical angina"}, prior={"disease": 0.1}, refer_cost=1000
+    )
+    expect(page.locator(".posterior strong").first).to_have_text(f"{step.posterior['disease']:.0%}")
+    expect(page.locator(".side")).to_contain_text("to be 10%.It takes a referral to cost 1,000 CAD")
+    expect(page.locator(".step")).to_contain_text(step.reason)
+
+
 def test_prevalence_red_flags_and_referral(interview, heart):
     page = interview
-    add_known(page, "Resting systolic blood pressure", "190")
+    add_finding(page, "Resting systolic blood pressure", "190")
     expect(page.locator(".urgent")).to_be_in_viewport()
     page.get_by_text("Your clinic").click()
     box(page, "How common").fill("5")
@@ -119,36 +166,19 @@ def test_a_panel_is_one_form_and_one_price(interview):
     expect(page.locator(".spent strong")).to_have_text("22 EUR")
 
 
-def test_a_correction_outlasts_later_entries_in_an_outage(interview):
-    page = interview
-    page.route("**/diagnose", lambda route: route.abort())
-    add_known(page, "Age", "76").fill("46")
-    page.locator(".answers .choice").first.click()
-    expect(page.locator(".findings .error")).to_have_count(2)
-    page.unroute("**/diagnose")
-    press(page, "Try again")
-    settled(page)
-    expect(page.locator(".finding").first).to_have_text("Age: 46 years")
-
-
-def test_nothing_entered_while_the_service_is_slow_is_dropped(interview):
+def test_no_stale_question_can_be_answered_while_the_service_is_slow(interview):
     page, held = interview, []
-    page.route("**/diagnose", lambda route: held.append(route))
-    first, second = page.locator(".answers .choice").all()[:2]
-    meant = second.inner_text()
-    first.click()
-    second.click()
-    expect(page.locator(".findings li")).to_have_text([re.compile(f": {meant}saving…")])
-    age = add_known(page, "Age", "76")
+    page.route("**/diagnose", lambda route: held.append(route), times=1)
+    page.locator(".answers .choice").first.click()
+    expect(page.locator(".step")).to_have_attribute("inert", "")
+    age = page.get_by_role("form", name="Add a finding").get_by_role("textbox")
     age.fill("46")
     # Playwright hands over a held request only during one of its own calls.
-    wait_for(lambda: page.title() and held and '"age"' in held[-1].request.post_data)
-    held[-1].continue_()
-    expect(page.get_by_label("Warnings")).to_contain_text("typed but not entered: Age: 46 years")
+    wait_for(lambda: page.title() and held)
+    held[0].continue_()
+    settled(page)
     expect(age).to_have_value("46")
     expect(age).to_be_focused()
-    for superseded in held[:-1]:
-        superseded.abort()
 
 
 def test_a_result_of_healthy_says_how_likely_the_disease_still_is(interview, heart):
@@ -156,6 +186,7 @@ def test_a_result_of_healthy_says_how_likely_the_disease_still_is(interview, hea
     patient, unavailable = {"sex": "female", "chest_pain": "non-anginal"}, []
     while (step := heart.diagnose(observed, unavailable=unavailable)).question:
         expect(page.locator(".step h2")).to_have_text(step.question.label)
+        settled(page)
         if step.feature in patient:
             press(page, patient[step.feature])
             observed[step.feature] = patient[step.feature]

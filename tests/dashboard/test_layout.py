@@ -1,6 +1,5 @@
 """Every screen size and the printout, also with a very wide model that is full of markup."""
 
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -12,7 +11,18 @@ from playwright.sync_api import expect
 
 import nextbest
 from tests.cohort import QUICK
-from tests.dashboard.page import KEY, box, choose_model, example_plan, fits, press, settled
+from tests.cohorts.panel import panel
+from tests.dashboard.page import (
+    KEY,
+    box,
+    choose_model,
+    example_plan,
+    fits,
+    pages,
+    press,
+    settled,
+    upload,
+)
 from tests.programs import skip_for_lack_of
 from tests.service.running import running
 
@@ -73,11 +83,8 @@ def serious_violations():
 
 
 def test_a_wide_model_full_of_markup_shows_as_text_and_prints_compactly(page):
-    def pages():
-        return [len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=f))) for f in ("A4", "Letter")]
-
     example_plan(page)
-    assert pages() == [1, 1]
+    assert pages(page) == [1, 1]
     choose_model(page, "wide")
     plans = example_plan(page)
     page.get_by_role("slider").fill("12")
@@ -85,18 +92,21 @@ def test_a_wide_model_full_of_markup_shows_as_text_and_prints_compactly(page):
     expect(page.locator(".plan-changes .what")).to_have_count(len(plans[12]["changes"]))
     expect(page.get_by_text(f"{MARKUP}: change to “plain” (now “{MARKUP}”)").first).to_be_visible()
     expect(page.locator(".statement")).to_contain_text("80% range")
-    assert max(pages()) <= 2  # Its 104 values take a page of their own.
+    assert max(pages(page)) <= 2  # Its 104 values take a page of their own.
     with page.expect_response("**/frontier"):
         press(page, "Use this plan")
     settled(page)
-    assert (page.locator(".plan-changes .what").count() >= 18, max(pages()) <= 2) == (True, True)
+    assert (page.locator(".plan-changes .what").count() >= 18, max(pages(page)) <= 2) == (
+        True,
+        True,
+    )
     page.get_by_label("Find a field").fill("number 77")
     expect(page.locator(".fields .field:visible")).to_have_count(1)
 
     press(page, "Interview")
     choose_model(page, "wide")
-    page.get_by_role("form", name="Already known").get_by_role("textbox").fill("50")
-    press(page, "Add at no cost")
+    page.get_by_role("form", name="Add a finding").get_by_role("textbox").fill("50")
+    press(page, "Add")
     expect(page.locator(".posterior li").last).to_contain_text("2 others")
     expect(page.locator("main img, main b")).to_have_count(0)
 
@@ -122,6 +132,7 @@ def test_every_screen_fits_and_axe_finds_nothing_serious(locked, serious_violati
     check()
     example_plan(page)
     expect(page.get_by_role("button", name="Use this plan").first).to_be_visible()
+    page.get_by_text("Other steps, and why").click()
     check()
     press(page, "Interview")
     settled(page)
@@ -132,6 +143,11 @@ def test_every_screen_fits_and_axe_finds_nothing_serious(locked, serious_violati
             choices.first.click()
         settled(page)
     check()
+    press(page, "Worklist")
+    upload(page, panel(40).assign(name=MARKUP))
+    settled(page)
+    check()
+    assert not page.locator("main img, main b").count()
     press(page, "Plan")
     choose_model(page, "wide")
     example_plan(page)

@@ -36,13 +36,13 @@ def test_it_opens_on_the_patient_with_dated_values(browser, client, ehr):
     page = browser.new_page()
     page.goto(str(client.base_url.join(f"/smart/launch?iss={ehr.base}&launch=x1")))
     unlock(page)
-    expect(page.locator(".patient")).to_have_text("<b>Test</b> Patient, born 1964-02-10")
+    expect(page.locator(".patient").first).to_have_text("<b>Test</b> Patient, born 1964-02-10")
     expect(page.get_by_label("Systolic blood pressure")).to_have_value("163")
     expect(page.get_by_text(f"From the record, {day}")).to_be_visible()
     assert (ehr.asked["launch"], ehr.asked["aud"]) == ("x1", ehr.base)
     assert (page.url, page.context.cookies()) == (str(client.base_url.join("/")), [])
     page.get_by_role("button", name="Example person").click()
-    expect(page.locator(".patient")).to_be_hidden()
+    expect(page.locator(".patient").first).to_be_hidden()
     page.close()
 
 

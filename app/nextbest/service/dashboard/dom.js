@@ -39,7 +39,7 @@ export const paragraph = (title, items) => items.length > 0 && h("p", { class: "
 export function formOf(attributes, submit, ...children) {
   const isSubmit = ({ target }) => target.type === "submit";
   // Leaving a field can add a remark, which would move the button from under the pointer.
-  const onmousedown = (press) => isSubmit(press) && press.preventDefault();
+  const onmousedown = (press) => press.target.matches("button") && press.preventDefault();
   // The second half of a double click would find the fields empty again.
   const onclick = (click) => isSubmit(click) && click.detail > 1 && click.preventDefault();
   const onsubmit = (event) => (event.preventDefault(), submit());

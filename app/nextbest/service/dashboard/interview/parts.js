@@ -119,7 +119,7 @@ export function moves(names, steps, { labels, watched }) {
   const chances = steps.map((step, at) => at > 0 && step?.posterior && words.percent(step.posterior[watched], 0));
   const move = (name, at) => {
     const [before, after] = chances.slice(at, at + 2);
-    return after && after !== before && [name, `Chance of “${labels[watched]}”: ${before ? `${before} before, ${after} after` : after}`];
+    return after && after !== before && [name, before ? `Chance of “${labels[watched]}”: ${before} before, ${after} after` : `With all down to here, the chance of “${labels[watched]}” is ${after}`];
   };
   return new Map(names.map(move).filter(Boolean));
 }

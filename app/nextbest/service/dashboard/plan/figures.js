@@ -58,7 +58,7 @@ function noFigure(plan) {
   const hasSteps = plan.changes.length + plan.actions.length > 0;
   const isTooEarly = plan.warnings.some(({ code }) => code === "too_little_known");
   const [title, text] = isUrgent(plan)
-    ? ["Care is needed now.", `No risk is shown until this has been seen to.${hasSteps ? " The steps below are for after that." : ""}`]
+    ? ["Care is needed now.", `No risk is shown until this has been seen to.${hasSteps ? " The steps below are for a clinician to agree then." : ""}`]
     : [isTooEarly ? "Too little is known to give a risk." : "This model gives no risk for this person.", hasSteps && "The steps below are advised whatever the risk."];
   return h("div", { class: `statement no-figure ${isUrgent(plan) ? "is-urgent" : ""}` }, h("p", { class: "value" }, title), text && h("p", {}, text));
 }
@@ -104,12 +104,12 @@ export function tradeOff(plan, { lifetime }) {
   return h(
     "div",
     { class: "trade-off" },
-    tile(`Gain, ${per}`, h("ul", {}, [{ label: plan.outcome.replace(/^.*\brisk of (\w)/i, (_, first) => first.toUpperCase()), before: plan.risk_before, after: riskWith(plan) }, ...gains].map(line))),
+    tile(`Gain, ${per}`, h("ul", { class: "gains" }, [{ label: plan.outcome.replace(/^.*\brisk of (\w)/i, (_, first) => first.toUpperCase()), before: plan.risk_before, after: riskWith(plan) }, ...gains].map(line))),
     tile(`Harms, ${per}`, harms.length ? h("ul", {}, harms.map(line)) : h("p", {}, "None that this model counts rises by as much as 1 in 200.")),
     tile(
       "Years, if it is kept up for life",
       h("p", { class: "value" }, Math.abs(estimate) < 1 / 24 ? "Under a month" : `About ${span(Math.abs(estimate))} ${estimate > 0 ? "more" : "less"}`),
-      h("p", {}, "alive and free of this outcome, on average.", low !== null && low > 0 && span(low) !== span(high) && ` Probably ${span(low)} to ${span(high)}.`),
+      h("p", {}, "alive and free of this outcome, on average.", low !== null && low > 0 && span(low) !== span(high) && ` Probably ${span(low).replace(" years", "")} to ${span(high)}.`),
     ),
   );
 }

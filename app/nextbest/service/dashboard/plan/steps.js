@@ -12,7 +12,7 @@ const REASONS = {
   unknown_value: "It cannot be judged until more is known.",
   no_overlap: "The model's data cannot show what it does for someone like this.",
   budget: "It would help, but takes more effort or more changes than are allowed.",
-  not_best: "It would add nothing to this plan, or another step does its job better.",
+  not_best: "Beside this plan, it would not lower the risk any further. It may still matter for health.",
 };
 
 /** By name, all that can be marked: direct features, actions, and the tags that name a kind of action. */
@@ -87,7 +87,7 @@ export class Steps {
     );
   }
 
-  #why(name, reason, { warnings }) {
+  #why(name, reason, { warnings, actions }) {
     const { marks = new Map(), without = [] } = this.#desk.patient;
     const names = [name, ...this.#levers.get(name).tags];
     if (marks.get(name) === "impossible") return null;
@@ -98,6 +98,9 @@ export class Steps {
     const own = warnings.find(({ code, action, feature }) => code === "imputed_not_advised" && (action ?? feature) === name);
     if (own) return words.sentence(own.message.slice(own.message.lastIndexOf(": ") + 2));
     if (warnings.some(({ code, features }) => code === "not_supported" && features.includes(name))) return "The model's data do not show that it would lower the risk.";
+    const { group } = this.#levers.get(name);
+    const rival = reason === "not_best" && group && actions.find(({ action }) => this.#levers.get(action).group === group);
+    if (rival) return `The plan has this in its place: “${rival.label}”.`;
     return REASONS[reason] ?? "Within this effort, other steps gain more, or it is as good as it can be.";
   }
 

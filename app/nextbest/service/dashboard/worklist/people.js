@@ -88,7 +88,7 @@ export class People {
         "div",
         {},
         reason && h("p", { class: "reason" }, reason),
-        steps.length > 0 && h("p", {}, status === "urgent" && "Later: ", `${steps.join("; ")}.`),
+        steps.length > 0 && h("p", {}, status === "urgent" && "To agree at that visit: ", `${steps.join("; ")}.`),
         small(limits.length > 0 && `A lesser plan, because of the limit on: ${limits.join("; ")}.`),
         status === "chosen" && cautions.map((text) => h("p", { class: "small caution" }, text)),
       ),
