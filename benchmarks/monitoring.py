@@ -46,6 +46,7 @@ def is_miscalibrated(rng, size, odds):
     own = rng.choice(risks[~np.isnan(risks)], size)
     followed(own, odds, rng, longest=20)[1].to_csv(home / "outcomes.csv", index_label="subject")
     trail = SimpleNamespace(model=model, first_risks=lambda _: (own, 0 * own, own))
+    trail.count_strangers = lambda _: 0
     try:
         scored = Outcomes(home / "outcomes.csv", time="years").joined(trail).scored
     except FollowUpError:

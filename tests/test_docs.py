@@ -15,6 +15,7 @@ from nextbest.plan.request import (
     ActionOverride,
     FeatureOverride,
     RecommendRequest,
+    TableRequest,
     WorklistRequest,
 )
 from nextbest.plan.solvers import SOLVERS

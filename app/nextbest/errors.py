@@ -14,6 +14,7 @@ NextbestError
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any
 
 _LISTED = 20
 _QUOTED_LENGTH = 60
@@ -67,6 +68,8 @@ class RequestError(NextbestError):
     def __init__(self, faults: Sequence[Fault]) -> None:
         super().__init__(faults)
         self.faults = tuple(faults)
+        self.warnings: Sequence[Any] = ()
+        """Over HTTP, the critical rules that fire in spite of the faults."""
 
     def __str__(self) -> str:
         return "; ".join(f"{fault.pointer or 'request'}: {fault.detail}" for fault in self.faults)

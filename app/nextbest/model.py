@@ -88,6 +88,7 @@ class Model:
         parts = READERS[manifest.format_version](parts)
         spec, classes = manifest.spec, manifest.classes
         heading = {"model": self.name, "model_version": self.version}
+        self.rules = RuleSet(spec.rules, self.schema, spec.actions)
         self._fitted: Fitted | None = None
         self._interviewer: Interviewer | None = None
         if spec.recommend:
@@ -102,7 +103,7 @@ class Model:
                 manifest.quality.min_recall,
                 self.schema,
                 classes,
-                RuleSet(spec.rules, self.schema, spec.actions),
+                self.rules,
                 heading,
                 {name: spec.target.label(name) for name in classes},
                 trained.risk_model if trained and manifest.shares_chances else None,

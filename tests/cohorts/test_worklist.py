@@ -144,3 +144,18 @@ def test_a_bulk_export_is_read_as_a_card_reads_it(ascvd, tmp_path):
     (tmp_path / "bulk" / "Condition.2.ndjson").write_text('\n{"resourceType": "Cond')
     with pytest.raises(nextbest.TableError, match=r"Condition.2.ndjson, line 2"):
         cohort.open(ascvd)
+
+
+def test_the_gravest_come_first_and_no_warning_or_gap_is_dropped(ascvd):
+    person = ascvd.describe().example
+    changes = [
+        {"systolic_bp": 185},
+        {"systolic_bp": 230},
+        {"systolic_bp": None, "ldl": None, "smoker": False, "bmi": 22},
+    ]
+    changes += [{"age": 85, "systolic_bp": 85, "smoker": False, "ldl": 60, "bmi": 22}]
+    found = ascvd.worklist([person | each for each in changes], impute=True)
+    assert [each.index for each in found.chosen] == [1, 0]
+    gaps, low = (each.reason for each in found.left_out)
+    assert "Obtain: " in gaps
+    assert "needs assessment today" in low

@@ -114,7 +114,7 @@ def assert_shows(page, plan, model):
         if "action" in step:
             lines.append(step["label"])
         elif step["after"] is True:
-            lines.append(f"Start: {features[step['feature']].label}")
+            lines.append(f"{features[step['feature']].label}: aim for “yes” (now “no”)")
         else:
             feature = features[step["feature"]]
             verb = "raise" if step["after"] > step["before"] else "cut down"

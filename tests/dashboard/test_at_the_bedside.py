@@ -210,11 +210,11 @@ def test_another_way_is_the_one_chosen_even_if_a_third_is_as_good(opened, ascvd)
     page = opened
     paste(page, ascvd.describe().example | {"systolic_bp": 138})
     way = page.locator(".alternatives > li").last
-    expect(way).to_contain_text("It leaves out the step “Start a high-intensity statin”.")
+    expect(way).to_contain_text("It leaves out the step “Start a moderate-intensity statin”.")
     steps = way.locator("li").all_inner_texts()
     way.get_by_role("button").click()
     expect(page.locator(".plan-changes .what")).to_have_text(steps)
-    assert "a way that leaves out: Start a high-intensity statin" in printed(page)
+    assert "a way that leaves out: Start a moderate-intensity statin" in printed(page)
 
 
 def test_a_model_with_no_benefit_says_that_its_figure_is_its_own(opened):
@@ -263,7 +263,8 @@ def test_gain_harms_years_and_drivers_are_the_services_own(opened, ascvd):
 
 def test_every_plan_prints_on_one_page(opened, ascvd):
     people = panel(400).query("systolic_bp > 140 and smoker").to_dict("records")[:8]
-    for person in [*people, people[0] | {"egfr": 25, "ldl": 210, "total_cholesterol": 300}]:
+    worst = {"age": 74, "egfr": 25, "total_cholesterol": 318, "hdl": 21, "ldl": 195, "bmi": None}
+    for person in [*people, people[0] | worst | {"diabetes": True, "systolic_bp": 176}]:
         paste(opened, person)
         settled(opened)
         opened.get_by_role("slider").fill("12")
@@ -283,14 +284,21 @@ def test_a_step_outside_the_plan_has_its_reason_and_can_be_marked(opened, ascvd)
     expect(page.locator(".plan-changes")).to_contain_text("aerobic exercise")
     page.get_by_label("Cirrhosis").select_option(label="yes")
     expect(page.locator(".other-steps")).to_contain_text("Not advised for this person.")
+    page.get_by_label("Frail").select_option(label="yes")
+    expect(page.locator(".other-steps")).to_contain_text("A rule bars it when: “frail”.")
+
+
+def test_a_slip_in_one_field_hides_no_emergency_in_another(opened):
+    paste(opened, {"age": "6o", "systolic_bp": 230})
+    expect(opened.locator(".urgent")).to_contain_text("needs medical care now")
 
 
 def test_steps_that_cannot_be_judged_always_say_what_they_wait_for(opened, ascvd):
     paste(opened, ascvd.describe().example | {"ldl": None})
     expect(opened.locator(".ask-next")).to_contain_text("LDL")
     press(opened, "Not available")
-    expect(opened.locator(".held summary")).to_contain_text("without LDL cholesterol")
-    press(opened, "Enter LDL cholesterol")
+    expect(opened.locator(".held summary")).to_contain_text("are known: LDL cholesterol")
+    press(opened, "Fill in: LDL cholesterol")
     expect(box(opened, "LDL")).to_be_focused()
 
 

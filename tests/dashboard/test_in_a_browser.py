@@ -191,7 +191,7 @@ def test_nothing_of_one_person_stays_for_the_next(page, cvd):
     example_plan(page)
     expect(page.locator(".plan-foot .print-only")).to_contain_text("This person is made up")
     page.locator('[data-key="impossible cigarettes_per_day"]').dblclick()
-    expect(page.locator(".aside")).to_contain_text("Cigarettes")
+    expect(page.locator(".aside")).to_contain_text("cigarettes")
     page.get_by_role("slider").fill("12")
     page.get_by_label("Changes allowed").select_option("1")
     page.get_by_text("Paste or upload").click()

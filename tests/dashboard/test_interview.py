@@ -142,7 +142,7 @@ def test_no_chance_is_shown_where_the_model_does_not_apply(interview):
     page = interview
     expect(page.get_by_role("row", name="asymptomatic")).to_contain_text("does not apply")
     press(page, "asymptomatic")
-    expect(page.locator(".verdict")).to_have_text("The model does not apply")
+    expect(page.locator(".verdict")).to_have_text("Refer this case: the model does not apply")
     expect(page.locator(".step")).to_contain_text("only for people with chest pain")
     expect(page.locator(".posterior")).to_have_count(0)
     press(page, "Undo")

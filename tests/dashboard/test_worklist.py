@@ -28,7 +28,7 @@ def test_a_thousand_people_from_upload_to_download(page, ascvd):
     box(page, "Capacity").fill("40")
     page.get_by_text("Limits on treatments").click()
     box(page, "Any statin").fill("10")
-    expect(page.locator(".statement")).to_contain_text(f"prevented are {found.total:.1f}")
+    expect(page.locator(".statement")).to_contain_text(f"prevent {found.total:.1f} events")
     settled(page)
     assert fits(page)
     names = [f"{at + 1}. =Person {c.index}, row {c.index + 2}" for at, c in enumerate(found.chosen)]
@@ -51,6 +51,11 @@ def test_a_thousand_people_from_upload_to_download(page, ascvd):
     assert_shows(page, limited.plan.model_dump(), ascvd)
     expect(page.locator(".patient:visible")).to_contain_text(f"=Person {limited.index}")
     expect(page.locator(".aside")).to_contain_text("limits leave out: Any statin")
+    press(page, "Refuse")
+    press(page, "Worklist")
+    page.get_by_role("button", name="Open plan").click()
+    expect(page.get_by_text("Marked, and not in this plan")).to_be_visible()
+    expect(page.get_by_text("Set aside").locator("visible=true")).to_have_count(0)
 
 
 def test_a_bad_file_or_limit_leaves_no_list_standing(page):

@@ -93,6 +93,64 @@ def test_a_lab_that_changed_its_units_is_found(monitor, ascvd, name, factor, sha
     assert "since about 2026-03-" in said
 
 
+def test_failures_are_found_however_long_the_trail_and_however_old(monitor, ascvd, lines):
+    outage = [
+        json.dumps(json.loads(line) | {"status": 500, "features": []}) + "\n"
+        for line in lines[-30:]
+    ]
+    assert "failed in the service" in monitor([*lines[:1000], *outage])["findings"][0]
+    people = PEOPLE[:300].assign(hdl=lambda t: t.hdl.where(t.index % 5 > 0, 1.2))
+    assert "get one for HDL cholesterol" in monitor(trail_lines(ascvd, people))["findings"][0]
+
+
+def test_a_what_if_never_replaces_the_first_risk(monitor, lines, risks, tmp_path):
+    both = []
+    for line in (line for line in map(json.loads, lines[:200]) if line.get("answer")):
+        after = {"instance": line["answer"]["instance_after"] | {"hdl": 99}}
+        later = {"time": line["time"].replace("+00:00", "-00:01"), "path": "/predict"}
+        both += [line, line | later | {"request": after, "answer": {"applies": True, "risk": 0.01}}]
+    pd.DataFrame({"subject": [f"MRN-{at}" for at in range(200)], "event": 1}).to_csv(
+        tmp_path / "o.csv"
+    )
+    found = monitor([json.dumps(line) + "\n" for line in both], "--outcomes", "o.csv")
+    given = found["outcomes"]["validation"]["model"]["mean_risk"]
+    assert given == pytest.approx(
+        np.where(np.isnan(risks[:200]), 0.01, risks[:200])[
+            ["answer" in x for x in lines[:200]]
+        ].mean()
+    )
+    assert "Check that the table has everyone" in found["findings"][0]
+
+
+@pytest.mark.parametrize("has_subjects", [True, False])
+def test_overlapping_interviews_count_once_each(heart, tmp_path, has_subjects):
+    patients = [heart.describe().example | {"age": 40 + at} for at in range(4)]
+    observed, lines, chances = [{"age": each["age"]} for each in patients], [], {}
+    while len(chances) < 4:
+        for at in sorted({0, 1, 2, 3} - chances.keys()):
+            step = heart.diagnose(observed[at])
+            line = {
+                "time": f"2026-01-01T00:00:{len(lines):02}Z",
+                "caller": "ward",
+                "path": "/diagnose",
+            }
+            line |= {"model": "heart", "model_version": heart.version, "answer": step.model_dump()}
+            request = {"observed": observed[at], "subject": at if has_subjects else None}
+            lines.append(json.dumps(line | {"request": request}) + "\n")
+            if step.question:
+                observed[at][step.feature] = patients[at][step.feature]
+            else:
+                chances[at] = step.posterior["disease"]
+    heart.save(tmp_path / "model")
+    (tmp_path / "audit").write_text("".join(lines))
+    run(tmp_path, "monitor", "audit", "--model", "model")
+    (period,) = json.loads((tmp_path / "report.json").read_text())["periods"]
+    assert (period["people"], period["mean_risk"]) == (
+        4,
+        pytest.approx(np.mean([*chances.values()])),
+    )
+
+
 def test_a_steady_stream_seldom_raises_an_alarm(ascvd, risks):
     rng, alarms = np.random.default_rng(0), 0
     for seed in range(60):

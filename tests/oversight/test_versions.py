@@ -45,7 +45,7 @@ def local(ascvd):
 
 def test_a_formula_comes_near_the_truth_under_censoring(ascvd, local, tmp_path):
     table, before, true = local
-    in_days = table.assign(years=table.years * 365.25).rename(columns={"years": "follow_up_days"})
+    in_days = table.assign(years=table.years * 365.25).rename(columns={"years": "fu_days"})
     new = recalibrated(ascvd, in_days, tmp_path)
     after, applies = risks_of(new, table), ~np.isnan(before)
     assert np.array_equal(np.isnan(after), ~applies)
@@ -66,6 +66,8 @@ def test_a_formula_comes_near_the_truth_under_censoring(ascvd, local, tmp_path):
         (lambda t: t.assign(time=t.years * 12).drop(columns="years"), "--horizon"),
         (lambda t: t[:1500].assign(event=1 - t.event).drop(columns="years"), "do not tell"),
         (lambda t: t.rename(columns={"event": "mi"}), "--target"),
+        (lambda t: t.assign(a="2020-01-01", b="2024-01-01").drop(columns="years"), "has the dates"),
+        (lambda t: t.assign(event=t.event + 2 * (t.index % 9 == 0) * (1 - t.event)), "--competing"),
     ],
 )
 def test_outcomes_that_cannot_bear_it_are_refused(ascvd, local, tmp_path, change, words):

@@ -92,7 +92,7 @@ def _lines(found: Worklist, rows: list[Row], schema: Schema) -> Iterator[list[Va
         yield [position, "urgent" if each.urgent else "chosen", *cells(each)]
     yield from ([None, "unranked", *cells(each)] for each in found.unranked)
     for left in found.left_out:
-        first = [None, "error" if left.errors else "no risk", False, rows[left.index].number]
+        first = [None, "error" if left.errors else "no plan", False, rows[left.index].number]
         yield [*first, *left.identifiers.values(), left.reason, *[None] * (len(_COLUMNS) - 1)]
 
 
@@ -112,8 +112,8 @@ def _summary(found: Worklist, request: WorklistSettings, cohort: Cohort) -> Sect
         "Events prevented": f"{found.total:,.1f}; no choice prevents over {found.upper_bound:,.1f}",
         "By calling the highest risks": f"{found.total_by_risk:,.1f}",
         "Cost": f"{sum(plan.cost for plan in plans):,.1f}{cost}",
-        "With a step, but no risk to rank by": f"{len(found.unranked):,}",
-        "With no risk and no step": f"{len(found.left_out) - bad:,}",
+        "With a step, but no risk to rank by": f"{len(found.unranked):,}, outside all the limits",
+        "With no step, and no risk or too few values": f"{len(found.left_out) - bad:,}",
         "Rows that could not be used": f"{bad:,}",
     }
     facts |= {f"Limit on {name}": f"{most:,}" for name, most in request.limits.items()}

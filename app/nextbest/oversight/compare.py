@@ -86,10 +86,10 @@ def compare(
         lines += [[after.row.number, *keys, *figures, *steps, before.error, after.error]] * bool(
             out
         )
-        who = ", ".join([f"Row {after.row.number}", *map(str, keys[:1])])
         order = is_other_kind or has_other_plan, abs(shift), -after.row.number
         largest = heapq.nlargest(
-            _MOST_SHOWN, [*largest, (order, [who, before.figure, after.figure, *steps])]
+            _MOST_SHOWN,
+            [*largest, (order, [str(after.row.number), before.figure, after.figure, *steps])],
         )
     if counts["errors"] == counts["people"]:
         raise TableError(f"no row of {cohort.path} got a plan. {first_error}")
@@ -99,7 +99,7 @@ def compare(
         rows = [[s, f"{added[s]:,}", f"{dropped[s]:,}"] for s, _ in (added + dropped).most_common()]
         tables["Steps that change"] = Table(["Step", "Added for", "Dropped for"], rows)
     if largest:
-        header = ["Person", "Old risk", "New risk", "Steps added", "Steps dropped"]
+        header = ["Row", "Old risk", "New risk", "Steps added", "Steps dropped"]
         tables["The largest changes"] = Table(header, [row for _, row in largest], is_words=True)
     if out:
         header = ["row", *clear_of(["row", *_COLUMNS], names), *_COLUMNS]

@@ -16,7 +16,7 @@ from nextbest.fhir.wording import amount, percent
 from nextbest.model import Model
 from nextbest.oversight import drift
 from nextbest.oversight.outcomes import Joined, Outcomes
-from nextbest.oversight.trail import Sample, Trail
+from nextbest.oversight.trail import Sample, Trail, sought_class
 from nextbest.training.evaluate.risk_sections import verdict
 from nextbest.training.evaluate.validation import (
     CalibrationBin,
@@ -30,7 +30,7 @@ from nextbest.training.evaluate.validation import (
 _MOST_PERIODS = 31
 _PERIODS = {"h": "hour", "D": "day", "W": "week", "M": "month", "Y": "year"}
 _MOST_FAILING = {"failed in the service": (500, 599, 0.05), "were bad requests": (400, 499, 0.25)}
-_FEWEST_FAILING = 10
+_FEWEST_FAILING, _MOST_REFUSED = 10, 0.15
 _SURER = 2.81 / 1.96  # An alarm needs an interval of 99.5%, since each report makes several tests.
 EVERYONE = "Everyone"
 
@@ -105,14 +105,16 @@ def monitor(model: Model, trail: Trail, outcomes: Outcomes | None) -> Monitoring
     changes = drift.changes(sample, model)
     drifted = {change.topic for change in changes}
     changes += [c for c in drift.far_from_the_model(sample, model) if c.topic not in drifted]
-    findings = [*_failures(statuses), *(change.sentence for change in changes)]
+    findings = [*_failures(trail, sample), *(change.sentence for change in changes)]
     remarks, observed = list(_remarks(trail, sample)), None
     try:
-        observed = outcomes and _observed(outcomes.joined(trail), model)
+        if outcomes:
+            observed = _observed(joined := outcomes.joined(trail), model)
+            remarks += joined.remarks
     except FollowUpError as error:
         remarks.append(f"The outcomes cannot be judged yet. {error}.")
     if observed:
-        findings[:0] = miscalibration(observed.validation.model, observed.mean_risk_with_plans)
+        findings[:0] = _about_the_outcomes(observed, model)
     first, last = trail.db.execute("SELECT min(time), max(time) FROM calls").fetchone()
     period, periods = _periods(trail, first, last)
     return Monitoring(
@@ -138,15 +140,35 @@ def monitor(model: Model, trail: Trail, outcomes: Outcomes | None) -> Monitoring
     )
 
 
-def _failures(statuses: dict[int, int]) -> Iterator[str]:
-    calls = sum(statuses.values())
+def _failures(trail: Trail, sample: Sample) -> Iterator[str]:
+    """The latest calls are judged apart too, since a long trail would dilute an outage."""
+    query = """SELECT count(*), total(status BETWEEN ? AND ?)
+        FROM (SELECT status FROM calls ORDER BY time DESC LIMIT ?)"""
     for words, (low, high, most) in _MOST_FAILING.items():
-        count = sum(count for status, count in statuses.items() if low <= status <= high)
-        if count >= max(_FEWEST_FAILING, most * calls):
-            yield f"Errors: {count:,} of {calls:,} calls {words}."
+        for latest, share in ((-1, most), (1000, 2 * most), (100, 2 * most), (20, 0.5 + most)):
+            calls, count = trail.db.execute(query, (low, high, latest)).fetchone()
+            if count >= max(_FEWEST_FAILING, share * calls):
+                which = f"the last {calls:,}" if latest > 0 else f"{calls:,}"
+                yield f"Errors: {count:,.0f} of {which} calls {words}."
+                break
+    people, refused = len(sample.times), sample.faulty.sum(axis=0)
+    is_often = refused >= max(2 * _FEWEST_FAILING, _MOST_REFUSED * people)
+    count, visits = trail.db.execute(
+        "SELECT total(state = 'error'), count(*) FROM visits"
+    ).fetchone()
+    if labels := "; ".join(
+        trail.model.schema[at].label for at in np.flatnonzero(is_often).tolist()
+    ):
+        share = sample.faulty[:, is_often].any(axis=1).mean()
+        yield f"Errors: {share:.0%} of people get one for {labels}. Check the units and codes."
+    elif count >= max(_FEWEST_FAILING, 2 * _MOST_REFUSED * visits):
+        yield f"Errors: {count:,.0f} people in batches got one in place of a plan."
 
 
 def _remarks(trail: Trail, sample: Sample) -> Iterator[str]:
+    if not (spec := trail.model.manifest.spec).recommend:
+        sought = spec.target.label(sought_class(trail.model))
+        yield f'The risk here is the chance of "{sought}" at the end of an interview.'
     if trail.damaged_lines:
         yield f"Damaged lines, which were skipped: {trail.damaged_lines:,}."
     if len(sample.times) < drift.FEWEST_VISITS:
@@ -258,11 +280,28 @@ def _observed(joined: Joined, model: Model) -> ObservedOutcomes:
     )
 
 
-def miscalibration(found: Performance, with_plans: float) -> Sequence[str]:
+def _about_the_outcomes(observed: ObservedOutcomes, model: Model) -> Sequence[str]:
+    found, rows, events = (
+        observed.validation.model,
+        observed.validation.rows,
+        observed.validation.events,
+    )
+    expected = rows * found.mean_risk
+    if found.observed_over_expected is None and abs(events - expected) > 3 * _FEWEST_FAILING / 2:
+        said = (
+            f"{events:,} of {rows:,} people had the outcome, where {expected:,.0f} were expected."
+        )
+        return [f"{said} Check that the table has everyone, with and without it."]
+    remedy = "`nextbest recalibrate` can fit the risks to these people."
+    if not model.manifest.spec.recommend:
+        remedy = "Sending the local prevalence, as `prior`, may mend that."
+    return miscalibration(found, observed.mean_risk_with_plans, remedy)
+
+
+def miscalibration(found: Performance, with_plans: float, remedy: str = "") -> Sequence[str]:
     # That few events show no discrimination is no alarm. If there is none, the slope will say so.
     if not (faults := verdict(found.model_copy(update={"auc": None}), _SURER)):
         return []
-    remedy = "`nextbest recalibrate` can fit the risks to these people."
     seen = found.observed
     if seen and max(seen.high, with_plans) < found.mean_risk and with_plans <= seen.high:
         remedy = (

@@ -29,6 +29,10 @@ from nextbest.training.evaluate.validation import Scored
 _DAYS = {"day": 1, "week": 7, "month": 365.25 / 12, "year": 365.25}
 _LONGEST_IN_HORIZONS = 3
 _SUBJECT = "subject"
+_ABOUT_TIME = re.compile(
+    r"([\W_]*(fu|follow|up|time|at|risk|to|event|person|observed|duration|(day|week|month|year|yr)s?))+"
+)
+_DATE = r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}"
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,12 @@ class Outcomes:
             time = self._follow_up(others, cells[column].map(Choices([event]).find).notna())
         if time is None and (self.horizon or self.competing or target.time):
             raise TableError(f"{self.path} needs a column of follow-up times; name it with --time")
+        is_open = self.competing or target.competing or target.condition or target.missing
+        if time and not is_open and set(_numbers(cells[column]).tolist()) >= {0, 1, 2}:
+            raise TableError(
+                f"{self.path}: {quoted(column)} has more than two values; name any that rules the "
+                "event out, such as another cause of death, with --competing"
+            )
         keys: dict[str, object] = {
             "column": column,
             "avoid": event,
@@ -74,10 +84,41 @@ class Outcomes:
         except ValidationError as error:
             raise SpecError(by_key(error, ["target"]).strip()) from None
 
+    def assumption(self, model: Model, target: TargetSpec) -> str | None:
+        """What was taken for granted about the follow-up. A wrong guess skews every figure."""
+        spec = model.manifest.spec
+        if target.time is None and spec.lifetime:
+            return (
+                "The table has no follow-up times, so everyone is taken to have been followed for "
+                f"{spec.lifetime.horizon:g} years. If not, name such a column with --time."
+            )
+        if (
+            not target.time
+            or self.horizon
+            or target.time == spec.target.time
+            or _unit_of(target.time)
+        ):
+            return None
+        return (
+            f"The horizon is taken to be {target.horizon:g} in the units of {quoted(target.time)}. "
+            "If it is not, give it with --horizon."
+        )
+
     def _follow_up(self, others: pd.DataFrame, had_event: pd.Series) -> str | None:
         """To overlook it would count those who left early as free of the event."""
         events = had_event.to_numpy(np.float64)
-        found = [n for n, cells in others.items() if is_follow_up(n, _numbers(cells), events)]
+        found = [
+            name
+            for name, cells in others.items()
+            if is_follow_up(name, times := _numbers(cells), events)
+            or (_ABOUT_TIME.fullmatch(name.lower()) and len(np.unique(times[times >= 0])) > 2)
+        ]
+        dates = [n for n, c in others.items() if c.astype(str).str.match(_DATE).mean() > 0.5]
+        if not found and len(dates) > 1:
+            raise TableError(
+                f"{self.path} has the dates {listed(dates)}. If those bound the follow-up, add a "
+                "column of its length, such as follow_up_days. If not, remove them"
+            )
         if len(found) > 1:
             raise TableError(f"{self.path}: say with --time which of {listed(found)} is follow-up")
         return found[0] if found else None
@@ -129,9 +170,14 @@ class Outcomes:
         assert data.origin
         kept, happened = data.origin[1], data.labels == avoided_class(target, data.classes)
         scored = Scored(happened, risks[kept], data.row_weights, data.persons)
-        return Joined(
-            scored, benefits[kept], rows[kept], data.censored, int((~is_joined).sum()), target
-        )
+        remarks = list(filter(None, [self.assumption(trail.model, target)]))
+        if strangers := trail.count_strangers(reader.cells[_SUBJECT].tolist()):
+            remarks.append(
+                f"{strangers:,} of {len(labels):,} subjects in the table are not in the trail. If "
+                "they should be, check that a spreadsheet has not dropped their leading zeros."
+            )
+        counts = data.censored, int((~is_joined).sum())
+        return Joined(scored, benefits[kept], rows[kept], *counts, target, remarks)
 
 
 @dataclass(frozen=True)
@@ -143,6 +189,7 @@ class Joined:
     unmatched: int
     """The table's rows that have no outcome, or no risk in the trail."""
     target: TargetSpec
+    remarks: list[str]
 
 
 def _numbers(cells: pd.Series) -> Floats:
@@ -151,5 +198,5 @@ def _numbers(cells: pd.Series) -> Floats:
 
 
 def _unit_of(name: str) -> str | None:
-    found = re.search("|".join(_DAYS), name.lower())
+    found = re.search("|".join(_DAYS), name.lower().replace("yr", "year"))
     return found[0] if found else None

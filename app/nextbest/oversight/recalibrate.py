@@ -22,6 +22,7 @@ from nextbest.training.evaluate.intervals import mean, shown
 from nextbest.training.evaluate.validation import Scored, calibration_line
 
 _FEWEST_EVENTS, _FEWEST_FOR_A_SLOPE = 50, 100
+_UNLIKELY_FACTOR = 4
 _SURER = 2.58 / 1.96  # It makes a 95% interval one of 99%.
 
 
@@ -53,7 +54,9 @@ def recalibrate(
     }
     if time := spec.target.time:
         rows["Follow-up"] = f"{time}, to {spec.target.horizon:g}; {table.censored:,} are censored"
-    notes = []
+    notes = list(filter(None, [outcomes.assumption(model, spec.target)]))
+    if notes and time and abs(np.log(after.mean() / risks.mean())) > np.log(_UNLIKELY_FACTOR):
+        raise TableError(f"{outcomes.path}: the risks would change over fourfold. {notes[0]}")
     if left_out := len(table.rows) - len(data.rows):
         notes.append(f"{left_out:,} rows get no risk from the model, and were left out.")
     if spec.diagnose:

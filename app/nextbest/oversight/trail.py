@@ -9,7 +9,7 @@ import json
 import re
 import sqlite3
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -28,7 +28,7 @@ from nextbest.spec.values import Choices, tidy
 Json = Mapping[str, Any]
 
 _LONGEST_LINE = 2**27
-_VISIT_SECONDS = 600
+_VISIT_SECONDS, _MOST_AT_ONCE = 600, 12
 _MOST_SAMPLED, _MOST_SAMPLED_CELLS = 50_000, 4_000_000
 _CLIENT_LEFT = 499
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
@@ -36,6 +36,7 @@ _TABLES = """
 CREATE TABLE calls (digest PRIMARY KEY, time, route, version, status) WITHOUT ROWID;
 CREATE TABLE visits (id PRIMARY KEY, time, subject, version, state, has_gaps, row, faulty, risk,
     benefit, steps) WITHOUT ROWID;
+CREATE INDEX by_subject ON visits (subject, time) WHERE subject IS NOT NULL;
 """
 # A later call of one visit has more values, but may be one that gives no steps.
 _ADD_VISIT = """
@@ -72,7 +73,7 @@ class Sample(NamedTuple):
 
 @dataclass
 class Trail:
-    """One model's calls, and its visits. A visit is a run of calls about the same person."""
+    """One model's calls, and its visits. A visit is some calls that add to one person's values."""
 
     model: Model
     files: list[Path] = field(default_factory=list)
@@ -80,7 +81,10 @@ class Trail:
     other_models: Counter[str] = field(default_factory=Counter)
     feedback: Counter[str] = field(default_factory=Counter)
     db: sqlite3.Connection = field(default_factory=partial(sqlite3.connect, ""))
-    _last: dict[object, tuple[bytes, float, _Told]] = field(default_factory=dict)
+    _open: defaultdict[object, deque[bytes]] = field(
+        default_factory=lambda: defaultdict(partial(deque, maxlen=_MOST_AT_ONCE))
+    )
+    """By caller, the latest visits that have no subject."""
 
     def read(self, places: Sequence[Path]) -> None:
         self.db.executescript(_TABLES)
@@ -93,7 +97,6 @@ class Trail:
         if not self.one("SELECT count(*) FROM calls WHERE version != ''"):
             found = f"only to {listed(self.other_models)}" if self.other_models else "nor any other"
             raise NextbestError(f"the trail has no call to {quoted(self.model.name)}, {found}")
-        self.db.execute("CREATE INDEX by_subject ON visits (subject, time)")
 
     def one(self, query: str, *values: object) -> Any:
         return self.db.execute(query, values).fetchone()[0]
@@ -122,9 +125,13 @@ class Trail:
             np.array(risks, np.float64),
         )
 
+    def count_strangers(self, subjects: Sequence[object]) -> int:
+        query = "SELECT EXISTS (SELECT 1 FROM visits WHERE subject = ?)"
+        return sum(not self.one(query, key_of(subject)) for subject in subjects)
+
     def first_risks(self, subjects: Sequence[object]) -> tuple[Floats, Floats, Floats]:
         """Each subject's first risk or NaN, its plan's benefit, and their values then."""
-        query = """SELECT risk, benefit, row FROM visits INDEXED BY by_subject
+        query = """SELECT risk, benefit, row FROM visits
             WHERE subject = ? AND version LIKE ? AND risk IS NOT NULL ORDER BY time LIMIT 1"""
         versions, nobody = (
             self.judged_versions,
@@ -139,7 +146,6 @@ class Trail:
     def _read_file(self, path: Path) -> tuple[int, int]:
         """The counts of its sound and its damaged lines."""
         sound = damaged = 0
-        self._last.clear()
         try:
             with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
                 for line in filter(bytes.strip, iter(partial(file.readline, _LONGEST_LINE), b"")):
@@ -177,19 +183,49 @@ class Trail:
         if route.endswith("/feedback") and status == 200:
             self.feedback.update(str(each["outcome"]) for each in line["request"]["feedback"])
         for at, (told, visit) in enumerate(zip(people, visits, strict=True)):
-            name = _digest(b"%d %b" % (at, digest))
+            name, subject = _digest(b"%d %b" % (at, digest)), key_of(told.subject)
             if len(people) == 1 and told.faults is None:
-                name = self._same_visit(line["caller"], name, time, told)
-            self.db.execute(_ADD_VISIT, (name, time, key_of(told.subject), version, *visit))
+                is_interview, opened = route == "/diagnose", self._open[str(line["caller"])]
+                same = self._same_visit(opened, subject, (time, version), visit[2], is_interview)
+                name, is_newer = same or (name, True)
+                if name in opened:
+                    opened.remove(name)
+                if not (subject or (is_interview and (told.answer or {})["action"] != "request")):
+                    opened.append(name)
+                if not is_newer:
+                    continue
+            self.db.execute(_ADD_VISIT, (name, time, subject, version, *visit))
 
-    def _same_visit(self, caller: object, name: bytes, time: float, told: _Told) -> bytes:
-        """The name of the caller's last visit if this call goes on with it, or else its own."""
-        if caller in self._last and time - (last := self._last[caller])[1] < _VISIT_SECONDS:
-            has_more = all(told.values.get(k) == value for k, value in last[2].values.items())
-            if told.subject == last[2].subject and (told.subject is not None or has_more):
-                name = last[0]
-        self._last[caller] = name, time, told
-        return name
+    def _same_visit(
+        self,
+        opened: Sequence[bytes],
+        subject: bytes | None,
+        when: tuple[float, str],
+        packed: bytes,
+        is_interview: bool,
+    ) -> tuple[bytes, bool] | None:
+        """The visit that a call belongs to, if any, and whether the call is its last word so far.
+
+        A call that changes a value may be a what-if, so it never replaces the risk that was given.
+        """
+        (time, version), row = when, np.frombuffer(packed)
+        who = "subject = ?" if subject else f"id IN ({', '.join('?' * len(opened))})"
+        query = (
+            f"SELECT id, time, row FROM visits WHERE {who} AND time BETWEEN ? AND ? AND version = ?"
+        )
+        span = time - _VISIT_SECONDS, time + _VISIT_SECONDS
+        found = self.db.execute(
+            f"{query} ORDER BY time DESC LIMIT 20",
+            [*([subject] if subject else opened), *span, version],
+        )
+        fits: list[tuple[int, bytes, bool]] = []
+        for name, then, stored in found:
+            is_known = ~np.isnan(other := np.frombuffer(stored))
+            if np.array_equal(row[is_known], other[is_known]):
+                fits.append((int(is_known.sum()), name, True))
+            elif subject and (is_interview or np.all(np.isnan(row) | (row == other))):
+                fits.append((-1, name, is_interview and time > then))
+        return max(fits)[1:] if fits else None
 
     def _people(self, line: Json, route: str) -> Iterator[_Told]:
         if "status" in line:
@@ -220,7 +256,7 @@ class Trail:
                 faults = [each["pointer"].rpartition("/")[2] for each in result.get("errors", [])]
                 yield _Told(values.get("subject"), values, plan, faults or None)
 
-    def _visit(self, told: _Told) -> tuple[object, ...]:
+    def _visit(self, told: _Told) -> tuple[Any, ...]:
         """The columns of `visits` from `state` on."""
         schema, answer = self.model.schema, told.answer or {}
         row = np.full(len(schema), np.nan)
@@ -275,10 +311,13 @@ class Trail:
 
 
 def sought_class(model: Model) -> str:
-    """The class whose chance is the risk. Without `avoid`, published figures list it first."""
+    """The class whose chance is the risk. Without `avoid`, it is the one that is worst to miss."""
     spec, classes = model.manifest.spec, model.manifest.classes
     if spec.target.avoid is not None:
         return classes[Choices(classes).position(spec.target.avoid)]
+    costs = spec.diagnose.error_cost if spec.diagnose else None
+    if isinstance(costs, Mapping) and set(classes) <= costs.keys():
+        return max(classes, key=lambda name: max(costs[name].values()))
     return classes[0 if spec.has_pretest else 1]
 
 

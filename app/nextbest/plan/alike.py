@@ -284,7 +284,7 @@ class Alike:
         like, verdict = member.like, member.like.verdict
         unknown = str((verdict.might_lock, verdict.may_be_urgent)) if like.instance.imputed else ""
         gaps = tuple(like.instance.imputed), tuple(like.instance.assumed), like.risk is None
-        key = member.offer, frozenset(verdict.locked), unknown, gaps
+        key = member.offer, frozenset(verdict.locked.items()), unknown, gaps
         if verdict.requirements:
             return None
         if key not in self._groups:

@@ -44,9 +44,10 @@ def not_taken(
                 reason = "not_best"
         elif index in unpaid and reason == "not_best":
             reason = "budget"
-        found.append(
-            {"action": lever_set.names[index], "label": lever_set.labels[index], "reason": reason}
-        )
+        name = lever_set.names[index]
+        found.append({"action": name, "label": lever_set.labels[index], "reason": reason})
+        if reason == "rule" and name in person.verdict.locked:
+            found[-1]["rule"] = person.verdict.locked[name]
     return found
 
 

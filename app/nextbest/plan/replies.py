@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
 
-from nextbest.api import Notice, Reply, Value
+from nextbest.api import Notice, Reply, Value, only_if_set
 from nextbest.errors import Fault
 
 # Replies are built from values that were checked on the way in. Checking and writing a union of
@@ -99,6 +99,7 @@ class NotTaken(BaseModel):
     action: str
     label: str
     reason: NotTakenReason
+    rule: str | None = only_if_set("The rule that locks it.")
 
 
 class YearsGained(BaseModel):
@@ -221,7 +222,7 @@ class Worklist(Reply):
     )
     total_by_risk: float = Field(description="If the limits were spent from the highest risk down.")
     unranked: list[Listed] = Field(description="Those with a step to take, and no risk to rank by.")
-    left_out: list[LeftOut] = Field(description="Bad rows, and those with no risk and no step.")
+    left_out: list[LeftOut] = Field(description="Bad rows, and no step with no risk or with gaps.")
     warnings: list[Notice]
 
 

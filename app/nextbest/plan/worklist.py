@@ -29,6 +29,7 @@ _AT_ONCE = 4000
 _MOST_BUDGETS, _EVEN_BUDGETS = 200, 12
 _FIRST_WIDENING = 1000
 _WHY_NO_RISK = ("too_little_known", "estimator_saturated")
+_HELD_BACK = "imputed_not_advised"
 _OPTION = np.dtype(
     [
         ("person", np.int64),
@@ -46,6 +47,11 @@ class _Seen(NamedTuple):
 
     risk: float | None
     is_urgent: bool
+    least_cost: float
+    cannot_wait: bool = False
+    """Whether a rule puts care in place of their plan."""
+    lacks_values: bool = False
+    """Whether a step is held back because a value is missing."""
 
 
 def check_limits(fitted: Fitted, request: WorklistSettings, faults: Faults) -> None:
@@ -86,6 +92,7 @@ class Panel:
         self.risks, self.is_urgent = np.full(len(items), np.nan), np.zeros(len(items), np.bool_)
         self.risks[people] = np.array([self._seen[at].risk for at in people.tolist()], np.float64)
         self.is_urgent[people] = [self._seen[at].is_urgent for at in people.tolist()]
+        self._least_costs = np.array([self._seen[at].least_cost for at in people.tolist()])
         self._flagged = {at: said for at in self.errors if (said := self._red_flags(items[at]))}
         self._is_narrow = np.zeros(len(items), np.bool_)
         self._is_narrow[people] = (self._own["uses"] != 0) | (request.total_cost is not None)
@@ -107,7 +114,7 @@ class Panel:
 
     def _priced(self, room: Floats) -> tuple[Records, Floats, float]:
         """The options that may matter to those who are not urgent, the prices, and their bound."""
-        batch = max(_FIRST_WIDENING, 4 * int(room[0]))
+        batch = max(_FIRST_WIDENING, min(4 * int(room[0]), len(self._items) // 12))
         wanted = self._own["gain"] > NEGLIGIBLE
         while True:
             narrow = self._own[wanted & self._is_narrow[self._own["person"]]]
@@ -117,8 +124,9 @@ class Panel:
                 (found["gain"] > NEGLIGIBLE) & np.all(self._uses(found) <= room + ROUNDING, axis=1)
             ]
             prices, bound = prices_of(self._as_options(found), room)
-            # Nobody else can be worth an appointment, whatever their other plans are.
-            wanted, batch = self._own["gain"] > prices[0] + NEGLIGIBLE, 2 * batch
+            # Nobody else can be worth an appointment and a step, whatever their other plans are.
+            least = prices[0] + prices[-1] * self._least_costs
+            wanted, batch = self._own["gain"] > least + NEGLIGIBLE, 2 * batch
             if not np.any(wanted & self._is_narrow[self._own["person"]]):
                 return found, prices, bound
 
@@ -138,9 +146,10 @@ class Panel:
     def worklist(self, identifiers_of: Callable[[Any], dict[str, Value | None]]) -> Worklist:
         capacity = self._request.capacity
         chosen, bound = self.choose(capacity)
-        apart = self._own[
-            np.isnan(self.risks[self._own["person"]]) & ~self.is_urgent[self._own["person"]]
-        ]
+        people = self._own["person"]
+        lacks = np.array([self._seen[at].lacks_values for at in people.tolist()], np.bool_)
+        is_apart = np.isnan(self.risks[people]) | (lacks & (self._own["gain"] <= NEGLIGIBLE))
+        apart = self._own[is_apart & ~self.is_urgent[people]]
         listed = [
             Listed(
                 index=at,
@@ -164,7 +173,7 @@ class Panel:
         on_the_list = {*chosen["person"].tolist(), *self._flagged}
         others = [each for each in listed if each.index not in on_the_list]
         left_out = [
-            LeftOut(index=each.index, identifiers=each.identifiers, reason=each.reason or "")
+            LeftOut(index=each.index, identifiers=each.identifiers, reason=_in_full(each))
             for each in others
             if not (each.plan and parts_of(each.plan))
         ]
@@ -214,16 +223,15 @@ class Panel:
         ]
         own[places[taken["person"]]] = taken  # If the request fixes a step, no option may fit.
         room[0] = count if capacity is None else min(capacity - len(self._flagged), count)
+        can_wait = [not self._seen[at].cannot_wait for at in own["person"].tolist()]
+        own = own[np.argsort(can_wait, kind="stable")]
         return own, (room - self._uses(own).sum(axis=0)).clip(0)
 
     def _red_flags(self, item: Any) -> str:
         """A row that gets no plan is still urgent if its sound values say so."""
-        schema = self._fitted.schema
         with suppress(RequestError):
-            known = schema.encode(self._values_of(item, Faults()), Faults(), "instance")
-            known |= schema.derive(known, Faults(), "instance")[0]
-            warnings = self._fitted.rules.for_findings(known, Faults()).warnings
-            return " ".join(each.message for each in warnings if each.severity == "critical")
+            found = self._fitted.rules.red_flags(self._values_of(item, Faults()))
+            return " ".join(each.message for each in found)
         return ""
 
     def _uses(self, found: Records) -> Floats:
@@ -278,7 +286,7 @@ class Panel:
         def budgets(planner: Planner) -> tuple[float, ...]:
             return _budgets(planner, self._budget) if has_budgets else (self._budget,)
 
-        for _, menu, own, picks, gains in (
+        for group, menu, own, picks, gains in (
             planners.alike.best(members, budgets, has_budgets) if planners.alike else ()
         ):
             rows, columns = np.nonzero(np.diff(picks, append=-1))
@@ -291,11 +299,11 @@ class Panel:
             part["cost"], part["budget"] = menu.costs[plans], np.take(menu.budgets, columns)
             part["uses"] = np.bitwise_or.reduce((menu.wholes[plans] != 0) * self._bits, axis=1)
             found.append(part)
+            least = _least_cost(group.planner)
             for at in () if are_wide else own:
                 if member := members[at]:
-                    self._seen[places[at]] = _Seen(
-                        member.today.risk, _is_urgent(member.like.warnings)
-                    )
+                    is_urgent = _is_urgent(member.like.warnings)
+                    self._seen[places[at]] = _Seen(member.today.risk, is_urgent, least)
         done = {at for part in found for at in part["person"].tolist()}
         for at in (at for at in people if at not in done):
             interruption.check()
@@ -308,7 +316,15 @@ class Panel:
                 if not are_wide:
                     self.errors[at] = list(error.faults)
                 continue
-            self._seen[at] = _Seen(planner.person.risk, _is_urgent(planner.person.warnings))
+            if not are_wide:
+                is_urgent = _is_urgent(planner.person.warnings)
+                self._seen[at] = _Seen(
+                    planner.person.risk,
+                    is_urgent,
+                    _least_cost(planner),
+                    bool(planner.person.verdict.instead_of_a_plan),
+                    any(w.code == _HELD_BACK for w in made[0].warnings),
+                )
             has_risk, indices = planner.person.risk is not None, self._fitted.levers.indices
             uses = (
                 np.bitwise_or.reduce(self._bits[[indices[n] for n in parts_of(p)]]) for p in made
@@ -344,7 +360,10 @@ class Panel:
                     else each
                     for each in plan.not_taken
                 ]
-                fields[at] = {"plan": plan, "limited_by": limits, "reason": self._reason(plan)}
+                reason = self._reason(plan)
+                if limits and self.is_urgent[at]:
+                    reason = f"{reason} The limit on {' and '.join(limits)} cuts their plan short."
+                fields[at] = {"plan": plan, "limited_by": limits, "reason": reason}
         return ((at, fields[at]) for at in found["person"].tolist() if at in fields)
 
     def _reason(self, plan: Plan) -> str | None:
@@ -356,6 +375,9 @@ class Panel:
             or (w.rule and rules[w.rule].out_of_scope)
             or w.code in _WHY_NO_RISK
         ]
+        if not said and not parts_of(plan) and any(w.code == _HELD_BACK for w in plan.warnings):
+            wanted = "; ".join(each.label for each in plan.ask_next or ()) or "the missing values"
+            return f"Too little is known to advise a step. Obtain: {wanted}."
         return " ".join(said) or None
 
     def _named(self, locked: int) -> list[str]:
@@ -388,6 +410,22 @@ def _budgets(planner: Planner, most: float) -> tuple[float, ...]:
     if choices.lever_set.first_action or len(totals) > _MOST_BUDGETS:
         totals = set((most * (np.arange(_EVEN_BUDGETS) / _EVEN_BUDGETS) ** 2).tolist())
     return tuple(sorted(totals | {most}))
+
+
+def _in_full(listed: Listed) -> str:
+    """Whoever is left out has no plan in the reply, so the reason must carry its warnings."""
+    reason, warnings = listed.reason or "", listed.plan.warnings if listed.plan else []
+    others = (w.message for w in warnings if w.severity == "warning" and w.message not in reason)
+    return " ".join([reason, *others]).strip()
+
+
+def _least_cost(planner: Planner) -> float:
+    """No plan with a step costs less. A habit may move a little, and a fixed step is free."""
+    choices = planner.choices
+    if choices.lever_set.first_action or choices.settings.required:
+        return 0.0
+    costs = enumerate(choices.levers["cost_up"].tolist())
+    return float(min((cost for lever, cost in costs if lever not in choices.closed), default=0))
 
 
 def _gain(plan: Plan) -> float:

@@ -9,6 +9,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from nextbest.api import Notice, only_if_set
 from nextbest.errors import (
     EstimatorError,
     Fault,
@@ -43,6 +44,7 @@ class Problem(BaseModel):
     status: int
     detail: str
     errors: list[Fault]
+    warnings: list[Notice] | None = only_if_set("Critical rules that fire on the sound values.")
 
 
 def responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -51,10 +53,18 @@ def responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def problem(
-    status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
+    status: int,
+    detail: str,
+    faults: Sequence[Fault] = (),
+    headers: Mapping[str, str] | None = None,
+    warnings: Sequence[Notice] = (),
 ) -> Response:
     body = Problem(
-        title=status_phrases.get(status, ""), status=status, detail=detail, errors=list(faults)
+        title=status_phrases.get(status, ""),
+        status=status,
+        detail=detail,
+        errors=list(faults),
+        warnings=list(warnings) or None,
     )
     # A pointer may quote a key with a lone surrogate. json.dumps escapes it; pydantic would raise.
     return Response(json.dumps(body.model_dump()), status, headers, MEDIA_TYPE)
@@ -68,7 +78,7 @@ def expected_error(request: Request, error: Exception) -> Response:
         detail = str(RequestError(error.faults[:_FAULTS_IN_DETAIL]))
         if (more := len(error.faults) - _FAULTS_IN_DETAIL) > 0:
             detail += f"; and {more} more, listed in errors"
-        return problem(422, detail, error.faults)
+        return problem(422, detail, error.faults, warnings=error.warnings)
     if isinstance(error, UnknownModelError):
         is_in_body = request.method == "POST" and not request.path_params
         return problem(404, str(error), [Fault("/model", str(error))] if is_in_body else [])

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Body, HTTPException, Request, Response
@@ -134,7 +135,14 @@ async def _answer(
 
     def answer(model: Model, fields: Fields) -> str:
         started = time.thread_time()
-        reply = method(model, **fields).model_dump_json()
+        try:
+            reply = method(model, **fields).model_dump_json()
+        except RequestError as error:
+            # A slip in one field must not hide an emergency in another.
+            if isinstance(person := fields.get("instance") or fields.get("observed"), dict):
+                with suppress(RequestError):
+                    error.warnings = model.rules.red_flags(person)
+            raise
         if route == "recommend":
             pools.record(model.name, fields, time.thread_time() - started)
         audit.record(request, fields | {"model": model.name}, reply)

@@ -37,8 +37,8 @@ class Verdict:
     """The same, for a rule that fires in none of the person's draws."""
     needed: list[int] = field(default_factory=list)
     """The imputed columns whose guesses a rule refuses, or puts out of scope."""
-    locked: set[str] = field(default_factory=set)
-    """The features that no plan may change, and the actions that none may take."""
+    locked: dict[str, str] = field(default_factory=dict)
+    """The features and actions that no plan may touch, each with the first rule that says so."""
     might_lock: dict[str, list[int]] = field(default_factory=dict)
     """Those that are locked only for want of some values, with the columns of those."""
     requirements: list[Formula] = field(default_factory=list)
@@ -221,7 +221,7 @@ class RuleSet:
             elif not applies:
                 continue
             if surely:
-                verdict.locked.update(rule.lock)
+                verdict.locked = dict.fromkeys(rule.lock, rule.name) | verdict.locked
             for name in () if surely else rule.lock:
                 verdict.might_lock.setdefault(name, []).extend(unknown)
             if require := rule.require:
@@ -238,6 +238,12 @@ class RuleSet:
         if not fired.isdisjoint(self._replacing):
             verdict.instead_of_a_plan = [n for n in verdict.warnings if n.rule in self._grave]
         return verdict
+
+    def red_flags(self, values: Mapping[str, object]) -> list[Notice]:
+        """The critical rules that fire on the sound values, whatever is wrong with the others."""
+        known = self._schema.encode(values, Faults(), "")
+        known |= self._schema.derive(known, Faults(), "")[0]
+        return [w for w in self.for_findings(known, Faults()).warnings if w.severity == "critical"]
 
     def for_findings(
         self, observed: Mapping[int, float], faults: Faults, risk: float | None = None

@@ -37,7 +37,7 @@ def people_in(
 
 
 def _person(people: People, row: Row, schema: Schema) -> dict[str, Any]:
-    """A bad cell keeps a value that is refused, so that no plan takes it for a missing one."""
+    """A bad cell stays as it is if a request would refuse it too, and else is marked."""
     faults, values = Faults(), dict[str, Value]()
     errors: tuple[Fault, ...] = ()
     try:
@@ -46,7 +46,10 @@ def _person(people: People, row: Row, schema: Schema) -> dict[str, Any]:
     except RequestError as error:
         errors = error.faults
     bad = [name for name in people.features if faults.has("instance", name)] if errors else []
-    instance = None if row.fault else values | dict.fromkeys(bad, _UNREADABLE)
+    cells = {name: row.cells[people.features[name]] for name in bad}
+    schema.encode(cells, refused := Faults(), "")
+    cells = {name: cell for name, cell in cells.items() if refused.has("", name)}
+    instance = None if row.fault else values | dict.fromkeys(bad, _UNREADABLE) | cells
     return {
         "row": row.number,
         "identifiers": people.identifiers(row),

@@ -7,10 +7,11 @@ let keyBeingAsked = null;
 
 /** An RFC 9457 problem, or a service that cannot be reached (status 0). */
 export class Problem extends Error {
-  constructor({ status, detail, errors = [] }) {
+  constructor({ status, detail, errors = [], warnings = [] }) {
     super(detail);
     this.status = status;
     this.errors = errors;
+    this.warnings = warnings;
   }
 
   /** The faults under one field of the request, such as `instance`, by feature name. */

@@ -6,6 +6,7 @@ import { Interview } from "./interview/interview.js";
 import { failure } from "./notices.js";
 import { Panel } from "./panel.js";
 import { Planner } from "./plan/planner.js";
+import "./print.js";
 import { patientFrom } from "./record.js";
 import { Worklist } from "./worklist/worklist.js";
 
@@ -18,6 +19,7 @@ const TASKS = [
 const LAUNCH_MS = 200_000; // The service has limits of its own on the record system.
 const main = document.getElementById("main");
 const tabs = new Map();
+const scrolled = new Map();
 const before = history.state ?? {};
 
 /** The tab and the models outlast a reload, in the history's state. Nothing of a patient does. */
@@ -28,12 +30,14 @@ function remember() {
 }
 
 function show(chosen, model, patient) {
+  for (const panel of tabs.keys()) if (!panel.element.hidden) scrolled.set(panel, scrollY);
   for (const [panel, tab] of tabs) {
     panel.element.hidden = panel !== chosen;
     tab.setAttribute("aria-current", panel === chosen && "page");
   }
+  scrollTo(0, scrolled.get(chosen) ?? 0);
   const last = chosen.models.find(({ name }) => name === before.models?.[chosen.task.label]);
-  if (patient) chosen.desk.replace(patient, { model, focus: true });
+  if (patient) chosen.desk.open(patient, { model, focus: true });
   else if (!chosen.desk.model) chosen.desk.replace({}, { model: last?.name ?? chosen.usualModel });
   remember();
 }

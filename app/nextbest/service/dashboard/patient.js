@@ -31,8 +31,8 @@ export class Desk {
   }
 
   change(fields, how = {}) {
-    this.patient = { ...this.patient, ...fields };
-    this.isJustCleared &&= !isWorthKeeping(this.patient);
+    this.patient = { ...this.patient, isUntouched: false, ...fields };
+    this.isJustCleared &&= !isWorthKeeping(this.patient) && !this.patient.isUntouched;
     this.#show(how);
   }
 
@@ -41,6 +41,14 @@ export class Desk {
     if (isWorthKeeping(this.patient)) [this.setAside, this.isJustCleared] = [[{ model: this.model, patient: this.patient }, ...this.setAside], true];
     [this.model, this.patient] = [model, NOBODY];
     this.change(next, { isNew: true, ...how });
+  }
+
+  /** Someone from a worklist keeps whatever was said of them when their `row` was last open. */
+  open(next, how) {
+    const kept = next.row && this.setAside.find(({ patient }) => patient.row === next.row);
+    if (next.row && this.patient.row === next.row && !this.patient.isUntouched) this.#show(how);
+    else if (kept) this.bringBack(kept);
+    else this.replace(next, how);
   }
 
   bringBack(kept) {
@@ -60,10 +68,10 @@ export class Desk {
 
 const isFilled = ({ given }) => given != null && given !== "";
 
-/** A worklist's entries are only its limits, so it counts once it has a `table`. */
-function isWorthKeeping({ entries, drafts = [], origin, table }) {
+/** A worklist's entries are only its limits, so it counts once it has a `table`. Someone `isUntouched` is still there in that table. */
+function isWorthKeeping({ entries, drafts = [], origin, table, isUntouched }) {
   if (table !== undefined) return table !== null;
-  return origin !== MADE_UP && [...entries.values(), ...drafts.values()].some(isFilled);
+  return origin !== MADE_UP && !isUntouched && [...entries.values(), ...drafts.values()].some(isFilled);
 }
 
 export const entriesOf = (instance) => new Map(Object.entries(instance).map(([name, given]) => [name, { given }]));

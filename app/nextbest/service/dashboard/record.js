@@ -115,7 +115,7 @@ export function patientFrom({ instance, doubtful, sources, warnings }, { bundle,
     const source = Object.hasOwn(sources, name) && sources[name];
     const date = source.date?.slice(0, 10);
     const found = source && `From the record, ${date}${source.note ? `: ${source.note}` : ""}.`;
-    const faults = warnings.filter(({ feature }) => feature === name).map(({ message }) => message);
+    const faults = warnings.filter(({ feature }) => feature === name).map(({ message }) => message.replace(/\b[A-Z]\w+\/[\w.-]+ of /g, "of "));
     entries.set(name, { ...entries.get(name), source: { date, faults, text: [found, ...faults].filter(Boolean).join(" "), kind: faults.length ? "rule" : "quiet" } });
   }
   const recordNotes = warnings.filter(({ feature }) => !feature).map(({ message }) => message);

@@ -41,7 +41,7 @@ export const finding = (feature, given) => `${feature.label}: ${given === null ?
 
 /** A change as advice, which no one could take for a range. */
 export function advice(feature, { before, after }) {
-  if (typeof after === "boolean") return `${after ? "Start" : "Stop"}: ${feature.label}`;
+  if (typeof after === "boolean") return `${feature.label}: aim for “${value(after)}” (now “${value(before)}”)`;
   if (typeof after === "string") return `${feature.label}: change to “${after}” (now “${before}”)`;
   // Only a habit can be cut down or stopped. A weight or a score is lowered.
   const isHabit = /(per |a |\/)(day|week|month)/.test(feature.unit);
@@ -60,7 +60,19 @@ export function shares(amounts) {
   return whole;
 }
 
-export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+// Both leave a word such as eGFR or LDL as it is.
+export const capitalised = (text) => text.replace(/^\p{Ll}(?!\p{Lu})/u, (first) => first.toUpperCase());
+export const lowered = (text) => text.replace(/^\p{Lu}(?!\p{Lu})/u, (first) => first.toLowerCase());
+
+/** A condition from the spec, with its features' labels. Its amounts are in their own units. */
+export function condition(formula, features) {
+  const named = (word) => {
+    const feature = features.find(({ name }) => name === word);
+    return !feature ? word : feature.type === "boolean" ? `“${lowered(feature.label)}”` : lowered(feature.label) + (/g\//.test(feature.unit) ? ` in ${feature.unit}` : "");
+  };
+  const inPercent = formula.replace(/\brisk ([<>]=?) ([\d.]+)/g, (_, sign, share) => `risk ${sign} ${+(100 * share).toPrecision(3)}%`);
+  return inPercent.replace(/[\p{L}_][\p{L}\d_]*/gu, named).replaceAll(">=", "≥").replaceAll("<=", "≤").replaceAll("==", "is").replace(/\s+/g, " ");
+}
 
 export const sentence = (text) => text && capitalised(text) + (/[.?!]$/.test(text) ? "" : ".");
 

@@ -26,13 +26,14 @@ export class ClinicSettings {
     this.#referral.input.placeholder = diagnose.refer_cost ?? "never refer";
     this.#prevalence.input.placeholder = "as in the model";
     const prevalence = [classes.length > 2 && labelled("The class whose prevalence is known", this.#counted), this.#prevalence.element];
-    const onchange = () => {
+    // On `change`, the answer would be redrawn under the very press that leaves the field.
+    const oninput = () => {
       remembered.set(this.#name, [this.watched, this.#counted.value, this.#prevalence.entry, this.#referral.entry]);
       changed();
     };
     this.element = h(
       "details",
-      { class: "clinic", onchange },
+      { class: "clinic", oninput },
       h("summary", {}, "Your clinic: prevalence and referral"),
       labelled("The class to follow", this.#watched),
       (!diagnose.pretest || diagnose.prevalence !== null) && prevalence,

@@ -102,7 +102,7 @@ export class FindingList {
   show(entries, faults, moves) {
     this.#shown = [entries, faults, moves];
     if (this.#editing && entries.get(this.#editing.name) !== this.#editing.entry) this.#editing = null;
-    const lines = [...entries].filter(([name, entry]) => this.#features.has(name) && isFinding(entry)).map(([name, entry]) => (name === this.#editing?.name ? this.#editing.element : this.#line(name, entry)));
+    const lines = [...entries].map(([name, entry]) => (name === this.#editing?.name ? this.#editing.element : this.#line(name, entry)));
     const typing = this.#editing?.element.contains(document.activeElement) && document.activeElement;
     fill(this.element, lines.length ? h("ol", { class: "findings" }, lines) : h("p", { class: "quiet" }, "None yet."));
     if (typing) typing.focus();

@@ -6,7 +6,7 @@ import { limits, notes, warnings } from "../notices.js";
 import { instanceOf } from "../patient.js";
 import { doubtsOf, PasteBox } from "../record.js";
 import { CriticalRules, Status } from "../status.js";
-import { featuresOf, inChosenUnits } from "../values.js";
+import { featuresOf, inChosenUnits, restated } from "../values.js";
 import { ClinicSettings } from "./clinic.js";
 import { AddFinding, FindingList, Findings, isFinding } from "./findings.js";
 import * as parts from "./parts.js";
@@ -71,8 +71,10 @@ export class Interview {
     this.#status.done();
   }
 
+  /** In the order of entry, except that the history comes before any test, since it sets the chance that a test starts from. */
   get #entries() {
-    return [...this.#desk.patient.entries].filter(([name, entry]) => this.#features.has(name) && isFinding(entry));
+    const isTest = ([name]) => Boolean(this.#features.get(name).likelihood && this.#info.diagnose.pretest);
+    return [...this.#desk.patient.entries].filter(([name, entry]) => this.#features.has(name) && isFinding(entry)).sort((a, b) => isTest(a) - isTest(b));
   }
 
   /** One for no findings, and one after each, so that each has the chance before and after it. */
@@ -102,9 +104,14 @@ export class Interview {
     this.#status.done();
     [this.#faults, this.#question] = [problem.faultsIn("observed"), null];
     const isRefused = problem.status === 422;
-    const said = problem.errors.map(({ pointer, detail }) => `${this.#features.get(pointer.split("/")[2])?.label ?? ""} ${detail}`.trim());
+    const features = inChosenUnits(this.#features, this.#desk.patient.entries);
+    const said = problem.errors.map(({ pointer, detail }) => {
+      const feature = features.get(pointer.split("/")[2]);
+      return `${feature?.label ?? ""} ${restated(detail, feature)}`.trim();
+    });
     const text = isRefused ? `${said.map((each) => each.replace(/\.?$/, ".")).join(" ")} Mend or remove it to go on.` : "Every finding is kept.";
-    this.#critical.show(this.#critical.shown.filter(({ features }) => features.every((name) => observed[name] === this.#judged[name])));
+    if (problem.warnings.length) (this.#judged = observed), this.#critical.show(problem.warnings);
+    else this.#critical.show(this.#critical.shown.filter((rule) => rule.features.every((name) => observed[name] === this.#judged[name])));
     fill(this.#card, h("h2", { tabindex: -1 }, "No next step yet"), h("p", {}, text));
     fill(this.#standing, h("p", { class: "quiet" }, "Not known for these findings."));
     fill(this.#warnings);
@@ -125,7 +132,7 @@ export class Interview {
   #drawFindings() {
     const { patient } = this.#desk;
     const steps = this.#step ? this.#requests.map((request) => this.#answers.get(JSON.stringify(request))) : [];
-    this.#list.show(patient.entries, this.#faults, parts.moves(this.#entries.map(([name]) => name), steps, this.#view));
+    this.#list.show(new Map(this.#entries), this.#faults, parts.moves(this.#entries.map(([name]) => name), steps, this.#view));
     this.#add.show(patient, this.#question?.fields.map(({ feature }) => feature.name) ?? []);
     for (const field of this.#step ? (this.#question?.fields ?? []) : []) field.entry = patient.drafts?.get(field.feature.name);
     [this.#undo.disabled, this.#restart.disabled] = [!patient.past?.length, !patient.entries.size];
@@ -133,7 +140,7 @@ export class Interview {
 
   get #view() {
     const isKnown = this.#entries.some(([, { given }]) => given !== null);
-    return { currency: this.#info.diagnose.currency, labels: this.#info.labels, watched: this.#clinic.watched, isKnown };
+    return { currency: this.#info.diagnose.currency, labels: this.#info.labels, watched: this.#clinic.watched, isKnown, hasGaps: this.#entries.some(([, { given }]) => given === null) };
   }
 
   #draw(step, observed, { focus }) {

@@ -10,11 +10,7 @@ const NOT_ENOUGH = "Not enough to go on";
 const NOT_FOR_THEM = "The model does not apply";
 const REFER = "Refer this case";
 const URGENT = "Care is needed now";
-// What a clinician can do about a stop. The service's own reason says why it came.
-const STOPS = {
-  nothing_available: "If a finding that was not available turns up, edit it in the list.",
-  locked: "If a finding that is missing turns up, add it or edit it in the list.",
-};
+const STOPS = ["nothing_available", "locked"]; // Those that a finding could undo.
 
 const likeliest = (posterior) => Object.entries(posterior).sort((a, b) => b[1] - a[1]);
 const note = (text) => text && h("p", { class: "quiet small note" }, text);
@@ -70,12 +66,12 @@ function outcomes({ question: { answers, unit }, posterior: now }, watched, labe
   return h("table", {}, head, h("tbody", {}, answers.map(row)));
 }
 
-export function conclusion(step, features, { isKnown, labels, watched }) {
+export function conclusion(step, features, { isKnown, hasGaps, labels, watched }) {
   const head = (verdict, ...rest) => [h("p", { class: "lead" }, "Result"), h("h2", { class: "verdict", tabindex: -1 }, verdict), rest.map((text) => text && h("p", {}, text))];
   const chance = (name) => words.percent(step.posterior[name], 0);
   const isReferred = step.action === "refer";
-  const why = [step.reason, STOPS[step.stop_reason]];
-  if (!step.applies) return head(step.stop_reason === "red_flag" ? URGENT : NOT_FOR_THEM, step.reason);
+  const why = [step.reason, hasGaps && STOPS.includes(step.stop_reason) && "If a finding that was not available turns up, edit it in the list."];
+  if (!step.applies) return head(step.stop_reason === "red_flag" ? URGENT : `${REFER}: ${NOT_FOR_THEM.toLowerCase()}`, step.reason);
   if (step.diagnosis === null) return head(isKnown ? REFER : NOT_ENOUGH, ...why);
   const strongest = Math.max(...[...step.evidence_for, ...step.evidence_against].map(({ weight }) => Math.abs(weight)));
   const side = (kind, evidence) => {
@@ -119,7 +115,7 @@ export function moves(names, steps, { labels, watched }) {
   const chances = steps.map((step, at) => at > 0 && step?.posterior && words.percent(step.posterior[watched], 0));
   const move = (name, at) => {
     const [before, after] = chances.slice(at, at + 2);
-    return after && after !== before && [name, before ? `Chance of “${labels[watched]}”: ${before} before, ${after} after` : `With all down to here, the chance of “${labels[watched]}” is ${after}`];
+    return after && after !== before && [name, before ? `Chance of “${labels[watched]}”: ${before} before, ${after} after` : `The findings so far give a ${after} chance of “${labels[watched]}”`];
   };
   return new Map(names.map(move).filter(Boolean));
 }

@@ -89,12 +89,16 @@ function hundredPeople(today, after) {
 const inAHundred = (risk) => (risk > 0 && risk < NOTICEABLE ? "under 1" : risk > 1 - NOTICEABLE && risk < 1 ? "over 99" : String(Math.round(100 * risk)));
 
 /** Gain, harms and years, side by side. A model without a lifetime knows only the first. */
-export function tradeOff(plan, { lifetime }) {
+export function tradeOff(plan, { lifetime, outcomes }) {
   if (!lifetime || !(plan.changes.length + plan.actions.length)) return null;
   const tile = (title, ...body) => h("div", { class: "tile" }, h("h3", {}, title), body);
-  const line = ({ label, before, after }) => {
+  const line = ({ outcome, label, before, after }) => {
     const [from, to] = [before, after].map(inAHundred);
-    return h("li", {}, h("span", {}, label), " ", h("strong", {}, from === to ? `about ${to} either way` : `${to} instead of ${from}`));
+    const finer = [before, after].map((risk) => words.rounded(100 * risk, 1));
+    // A chance of dying of something else is only a rough background to the plan, so just its change is told.
+    const change = `about ${inAHundred(Math.abs(after - before))} ${after < before ? "fewer" : "more"}`;
+    const text = outcomes[outcome]?.fatal ? change : from !== to ? `${to} instead of ${from}` : finer[0] === finer[1] ? `${from} either way` : `${finer[1]} instead of ${finer[0]}`;
+    return h("li", {}, h("span", {}, label), " ", h("strong", {}, text));
   };
   const moved = plan.outcomes.filter(({ before, after }) => Math.abs(after - before) >= NOTICEABLE).sort((a, b) => Math.abs(b.after - b.before) - Math.abs(a.after - a.before));
   const [gains, harms] = [moved.filter(({ before, after }) => after < before), moved.filter(({ before, after }) => after > before)];

@@ -17,10 +17,10 @@ export function gaps({ ask_next: asked, warnings }, unavailable, features, lever
   const undo = (name) => button(`Undo: ${labelOf(name)}`, () => setUnavailable(unavailable.filter((each) => each !== name)), { "data-key": `undo ${name}` });
   const held = warnings.filter(({ code, action }) => code === "imputed_not_advised" && action);
   const needed = [...new Set(held.flatMap((each) => each.features))].filter((name) => features.get(name).role !== "derived");
-  const text = `The plan may be incomplete: ${words.count(held.length, "possible step")} cannot be judged without ${words.list(needed.map(labelOf))}.`;
+  const text = `The plan may be incomplete: ${words.count(held.length, "possible step")} cannot be judged until these are known: ${needed.map(labelOf).join("; ")}.`;
   // The steps are folded away, since read aloud their labels would sound like advice.
   const waiting = h("details", { class: "held" }, h("summary", {}, text), h("ul", { class: "notes" }, held.map(({ action }) => h("li", {}, levers.get(action).label))));
-  const ways = !asked?.length && h("div", { class: "marks" }, needed.map((name) => button(`Enter ${labelOf(name)}`, () => enter(name))));
+  const ways = !asked?.length && h("div", { class: "marks" }, needed.map((name) => button(`Fill in: ${labelOf(name)}`, () => enter(name))));
   return [
     asked?.length > 0 && next(asked[0]),
     unavailable.length > 0 && h("div", { class: "unavailable" }, paragraph("Not available", unavailable.map(labelOf)), h("div", { class: "marks" }, unavailable.map(undo))),

@@ -148,10 +148,14 @@ export class Planner {
       this.#form.showFaults(faults, { focus });
       const reason = isAboutThePerson ? problem.errors.map(({ detail }) => detail).join(" ") : "Your values are kept.";
       this.#instead("No plan yet", faults.size && !isAboutThePerson ? "Some fields need attention first." : reason);
+      if (problem.warnings.length) (this.#judged = request.instance), this.#critical.show(problem.warnings);
       if (!faults.size && !isAboutThePerson) rescueFocus(this.#status.failed(problem, () => this.#ask({ focus: true, chosen }), this.#reopen));
     };
     this.#status.waiting();
-    this.#calls.frontier.ask("recommend/frontier", { ...request, budgets }, onReply, onProblem);
+    // A frontier searches each budget briefly, and someone from a worklist must get the very plan that it gave.
+    const { budget } = this.#desk.patient;
+    const withListed = ({ plans }) => this.#calls.frontier.ask("recommend", { ...request, budget }, (own) => onReply({ plans: plans.map((each) => (each.budget === budget ? own : each)) }), onProblem);
+    this.#calls.frontier.ask("recommend/frontier", { ...request, budgets }, budget === undefined ? onReply : withListed, onProblem);
   }
 
   #explain({ instance, subject }) {

@@ -8,7 +8,6 @@ import { rangeWith, riskWith } from "./figures.js";
 const REASONS = {
   refused: "Refused.",
   rule: "Not advised for this person.",
-  not_eligible: "Not indicated.",
   unknown_value: "It cannot be judged until more is known.",
   no_overlap: "The model's data cannot show what it does for someone like this.",
   budget: "It would help, but takes more effort or more changes than are allowed.",
@@ -19,7 +18,7 @@ const REASONS = {
 export function leversOf({ features, actions }) {
   const own = Object.entries(actions).map(([name, action]) => ({ ...action, name, label: action.label ?? name, role: "action" }));
   const kinds = [...new Set(own.flatMap(({ tags }) => tags))].map((name) => ({ name, label: `Any ${name.replaceAll("_", " ")}`, role: "kind", tags: [] }));
-  const direct = features.filter(({ role }) => role === "direct").map((feature) => ({ ...feature, label: `Changing “${feature.label}”`, tags: [] }));
+  const direct = features.filter(({ role }) => role === "direct").map((feature) => ({ ...feature, label: `Any change to ${words.lowered(feature.label)}`, tags: [] }));
   return new Map([...direct, ...own, ...kinds].map((each) => [each.name, each]));
 }
 
@@ -39,11 +38,12 @@ export class Steps {
   #folded = h("details", { class: "left-out" }, h("summary", {}, "Other steps, and why they are not in the plan"), this.#rest);
   others = h("div", { class: "other-steps", tabindex: -1 }, this.#marked, this.#folded);
   #rules;
+  #features;
   #levers;
   #desk;
 
-  constructor({ rules }, levers, desk) {
-    [this.#rules, this.#levers, this.#desk] = [rules, levers, desk];
+  constructor({ rules, features }, levers, desk) {
+    [this.#rules, this.#features, this.#levers, this.#desk] = [rules, features, levers, desk];
   }
 
   show(plan, features, hasFigures) {
@@ -56,6 +56,10 @@ export class Steps {
     const [closed, open] = [true, false].map((wanted) => rest.filter((name) => (reasons.get(name) === "not_eligible") === wanted));
     const labels = (names) => names.filter((name) => this.#levers.has(name)).map((name) => this.#levers.get(name).label);
     const line = (name) => h("li", {}, h("p", {}, this.#levers.get(name).label), aside(this.#why(name, reasons.get(name), plan)), this.#marks(name, reasons.get(name)));
+    const notFor = (name) => {
+      const { label, when } = this.#levers.get(name);
+      return h("details", {}, h("summary", {}, label), aside(when ? `It is offered only when: ${words.condition(when, this.#features)}.` : "It cannot be weighed without a risk."));
+    };
     const takeBack = () => this.#desk.change({ without: [], withoutWhy: undefined }, { focus: true });
 
     // A step that is marked moves between these lists, and the keyboard must go with it.
@@ -67,7 +71,7 @@ export class Steps {
       marked.length > 0 && h("div", { class: "aside" }, h("h3", {}, "Marked, and not in this plan"), h("ul", { class: "changes" }, marked.map(line))),
       h("div", { class: "print-only" }, paragraph("Refused, or not possible", labels(marked.filter((name) => marks.get(name) === "impossible"))), paragraph(withoutWhy, labels(without))),
     );
-    fill(this.#rest, h("ul", { class: "changes" }, open.map(line)), paragraph("Not indicated for this person", labels(closed)));
+    fill(this.#rest, h("ul", { class: "changes" }, open.map(line)), closed.length > 0 && [h("h3", {}, "Not indicated for this person"), closed.map(notFor)]);
     this.#folded.hidden = !rest.length;
     const successor = [this.element, this.others].flatMap((part) => [...part.querySelectorAll("[data-key]")]).find(({ dataset }) => dataset.key === focused);
     if (successor) (successor.checkVisibility() ? successor : this.#folded.firstChild).focus();
@@ -87,14 +91,16 @@ export class Steps {
     );
   }
 
-  #why(name, reason, { warnings, actions }) {
+  #why(name, reason, { warnings, actions, not_taken: notTaken }) {
     const { marks = new Map(), without = [] } = this.#desk.patient;
     const names = [name, ...this.#levers.get(name).tags];
     if (marks.get(name) === "impossible") return null;
     if (names.some((each) => marks.get(each) === "impossible")) return "Its whole kind is refused.";
     if (names.some((each) => without.includes(each))) return "It is left out, as is said above.";
-    const locks = warnings.filter(({ rule }) => rule && this.#rules[rule].lock.some((each) => names.includes(each)));
+    const { rule } = notTaken.find(({ action }) => action === name) ?? {};
+    const locks = warnings.filter((each) => each.rule && this.#rules[each.rule].lock.some((locked) => names.includes(locked)));
     if (locks.length) return `${REASONS.rule} ${locks.map(({ message }) => message).join(" ")}`;
+    if (rule) return `${REASONS.rule} A rule bars it when: ${words.condition(this.#rules[rule].when ?? "always", this.#features)}.`;
     const own = warnings.find(({ code, action, feature }) => code === "imputed_not_advised" && (action ?? feature) === name);
     if (own) return words.sentence(own.message.slice(own.message.lastIndexOf(": ") + 2));
     if (warnings.some(({ code, features }) => code === "not_supported" && features.includes(name))) return "The model's data do not show that it would lower the risk.";

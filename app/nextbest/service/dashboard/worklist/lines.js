@@ -9,25 +9,27 @@ const NAMED_BY = 3;
 const FORMULA_START = /^[=+\-@\t\r]/;
 
 /** In the order of the file that `nextbest worklist` writes. */
-export function linesOf({ chosen, unranked, left_out: leftOut }, table, features, levers) {
+export function linesOf({ chosen, unranked, left_out: leftOut }, table, limits, features, levers) {
+  const uses = (name) => chosen.filter(({ plan }) => plan?.actions.some(({ action }) => [action, ...levers.get(action).tags].includes(name))).length;
+  const usedUp = Object.keys(limits).filter((name) => uses(name) >= limits[name]);
   const line = (status, { index, plan = null, reason, errors, limited_by: limitedBy = [] }, position) => {
     const { row, identifiers, instance, errors: ofTheRow } = table[index];
     // The table's reader knows what was in a bad cell, and the plan only that it was bad.
     const faults = new Map([...(instance ? errors : []), ...ofTheRow].map(({ pointer, detail }) => [features.get(pointer.split("/").at(-1))?.label ?? "", detail]));
-    const said = [...faults].map(([label, detail]) => words.sentence(`${label} ${detail}`.trim())).join(" ");
+    const said = [...faults].map(([label, detail]) => words.sentence(`${label} ${detail.replace(/^is missing.*/, "is missing")}`.trim())).join(" ");
     const why = !faults.size ? reason : status === "urgent" ? `${reason.split(" There is no plan")[0]} There is no plan. ${said}` : said;
     const isAssumed = plan && Object.keys(plan.imputed).some((name) => features.get(name).default === null);
     const steps = plan ? stepsOf(plan, features).map(({ text }) => text) : [];
-    const limits = limitedBy.map((name) => levers.get(name)?.label ?? "Total effort");
+    const limitLabels = limitedBy.map((name) => levers.get(name)?.label ?? "Total effort");
     const cautions = plan?.warnings.filter(({ severity, message }) => severity === "warning" && !reason?.includes(message)).map(({ message }) => message) ?? [];
-    return { status, position, row, identifiers, instance, name: nameOf(row, identifiers), plan, steps, reason: why ?? "", cautions, limitedBy, limits, isAssumed };
+    return { status, position, row, identifiers, instance, name: nameOf(row, identifiers), plan, steps, reason: why ?? "", cautions, limitedBy, limits: status === "not chosen" ? [] : limitLabels, isAssumed };
   };
   return [
     ...chosen.map((each, at) => line(each.urgent ? "urgent" : "chosen", each, at + 1)),
     ...leftOut.filter(({ errors }) => errors.length).map((each) => line("error", each)),
     ...unranked.map((each) => line("unranked", each)),
-    ...leftOut.filter(({ errors }) => !errors.length).map((each) => line("no risk", each)),
-    ...notChosen([...chosen, ...unranked, ...leftOut], table).map((index) => line("not chosen", { index, errors: [] })),
+    ...leftOut.filter(({ errors }) => !errors.length).map((each) => line("no plan", each)),
+    ...notChosen([...chosen, ...unranked, ...leftOut], table).map((index) => line("not chosen", { index, errors: [], limited_by: usedUp })),
   ];
 }
 
@@ -46,7 +48,7 @@ function nameOf(row, identifiers) {
 export function patientOf({ instance, identifiers, name, plan, limitedBy }, levers) {
   const without = limitedBy.filter((each) => levers.has(each));
   const subject = identifiers.subject ? String(identifiers.subject) : undefined;
-  return { entries: entriesOf(instance), name, subject, isSubmitted: true, budget: plan?.budget, without, withoutWhy: "The worklist's limits leave out" };
+  return { entries: entriesOf(instance), row: instance, isUntouched: true, name, subject, isSubmitted: true, budget: plan?.budget, without, withoutWhy: "The worklist's limits leave out" };
 }
 
 /** A spreadsheet takes every cell for data. Without the first mark, Excel would take the file for a Western code page. */

@@ -10,8 +10,8 @@ const LISTS = {
   urgent: ["Urgent", "They need care now, whatever their gain."],
   chosen: ["Chosen, by gain", ""],
   error: ["Rows that could not be used", "Mend them in the table, and choose it again."],
-  unranked: ["To review: a step to take, but no risk to rank by", "They use no capacity here, and may need care as much as anyone."],
-  "no risk": ["No risk, and no step", ""],
+  unranked: ["To review: a step to take, but no risk to rank by", "They are outside the capacity and the limits, and may need care as much as anyone."],
+  "no plan": ["No step, and no risk or too few values", "Some may have a warning, or a value to obtain."],
   "not chosen": ["Not chosen", "They have less to gain, or the limits have no room for them."],
 };
 
@@ -23,7 +23,7 @@ export function summary(found, lines) {
     "div",
     { class: "statement headline" },
     h("p", { class: "value" }, h("strong", {}, words.people(found.chosen.length)), ` of ${words.rounded(found.people, 0)} to see, with ${count("urgent") || "none"} urgent.`),
-    h("p", {}, `If all follow their plans, the events prevented are ${total}.`, total !== byRisk && ` By calling the highest risks first, they would be ${byRisk}.`),
+    h("p", {}, `If all follow their plans, that should prevent ${total} events.`, total !== byRisk && ` Calling the highest risks first would prevent ${byRisk}.`),
     found.warnings.map(({ message }) => h("p", { class: "notice" }, message)),
     h("p", { class: "small" }, others.filter(Boolean).join(" ")),
   );
@@ -56,7 +56,7 @@ export class People {
   /** None of the urgent is ever behind a button. */
   #list(status, lines, isSearch) {
     const [title, note] = LISTS[status];
-    const isFolded = ["no risk", "not chosen"].includes(status) && !isSearch;
+    const isFolded = status === "not chosen" && !isSearch;
     const size = status === "urgent" ? Infinity : (this.#sizes.get(status) ?? (isFolded ? 0 : AT_FIRST));
     const more = () => {
       this.#sizes.set(status, size + AT_A_TIME);

@@ -135,7 +135,7 @@ export class Worklist {
     const under = (isLimit) => Object.fromEntries(given.filter(([path]) => path.startsWith("limits/") === isLimit).map(([path, { value }]) => [path.replace("limits/", ""), value]));
     const instances = table.map(({ instance, identifiers: { subject } }) => instance && (subject && !this.#features.has("subject") ? { subject, ...instance } : instance));
     const onReply = (found) => {
-      const lines = linesOf(found, table, this.#features, this.#levers);
+      const lines = linesOf(found, table, under(true), this.#features, this.#levers);
       this.#status.done();
       this.#result.setAttribute("aria-busy", (this.#result.inert = this.#result.hidden = false));
       fill(this.#message);
