@@ -125,9 +125,9 @@ def stroke_trial() -> Iterator[list[object]]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[4000])
-    parser.add_argument("--worlds", type=int, default=4)
+    parser.add_argument("--worlds", type=int, default=8)
     given = parser.parse_args()
-    seeds = range(100, 100 + given.worlds)
+    seeds = range(200, 200 + given.worlds)  # The method was shaped on lower seeds.
     header = ["Helped", "Rows", "Method", "Share of the best", "Advised over 78", "True drop"]
     print_table([*header, "Stated", "Seconds"], (r for n in given.rows for r in worlds(n, seeds)))
     print_table(["Outcome", "Arm", "The trial's difference", "Learned", "Advised"], stroke_trial())

@@ -60,6 +60,8 @@ def fit_variation(
     if not fitter.is_better(varied, than=fitter.sample(kept, [])):
         return fitter.variation(plain, [], [])
     pairs = list(combinations(fitter.factors(varied, kept)[:_MOST_IN_PRODUCTS], 2))
+    within = fitter.within_groups(varied, kept, tried)
+    kept, pairs = list(dict.fromkeys([*kept, *(c.column for _, c in within)])), pairs + within
     return fitter.variation(fitter.sample(kept, kept, pairs) if pairs else varied, kept, pairs)
 
 
@@ -85,14 +87,18 @@ class _Fitter:
         self._prior = tuple(1e6 * np.append(1 - chance, chance * _SIZES_OF_A_MODIFIER))
 
     def sample(
-        self, alone: list[int], modifiers: list[int], pairs: Sequence[tuple[Curve, Curve]] = ()
+        self,
+        alone: list[int],
+        modifiers: list[int],
+        pairs: Sequence[tuple[Curve, Curve]] = (),
+        more: Sequence[Term] = (),
     ) -> Posterior:
         """The terms are the effect, what is known, the curves `alone`, and then the variation."""
         terms = self._always + [self._term(column, 1, _MODERATE) for column in alone]
         terms += [self._term(c, self._centred[:, None], self._prior) for c in modifiers]
         products = (self._centred[:, None] * self._product(pair) for pair in pairs)
         terms += [Term(product, *one_shape(1), self._prior) for product in products]
-        return sample(terms, KIND_COUNTS, self._outcomes, self._weights, self._persons)
+        return sample([*terms, *more], KIND_COUNTS, self._outcomes, self._weights, self._persons)
 
     def likely_modifiers(self, plain: Posterior) -> list[int]:
         errors = self._weights * self._centred * (self._outcomes - expit(plain.log_odds))
@@ -110,14 +116,31 @@ class _Fitter:
         return bool(gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)))
 
     def factors(self, posterior: Posterior, modifiers: list[int]) -> list[Curve]:
-        """Each modifier's mean curve, scaled to a spread of 1."""
-        found = []
-        for column, draws in zip(modifiers, posterior.coefficients[-len(modifiers) :], strict=True):
-            basis, heights = self._bases[column], self._shapes[column][0] @ draws.mean(axis=1)
-            found.append(
-                Curve(column, basis.knots, heights / np.sqrt(basis.weights @ heights**2 + 1e-12))
-            )
-        return found
+        return list(map(self._mean_curve, modifiers, posterior.coefficients[-len(modifiers) :]))
+
+    def within_groups(
+        self, varied: Posterior, kept: list[int], tried: list[int]
+    ) -> list[tuple[Curve, Curve]]:
+        """What matters only on one side of the first modifier is diluted when all are pooled."""
+        lead = self.factors(varied, kept)[0]
+        sides = [lead._replace(heights=1.0 * ((lead.heights < 0) == s)) for s in (True, False)]
+        options = [(side, c) for side in sides for c in tried if c != lead.column]
+        at_rows = self._bases[lead.column].at_rows
+        terms = [
+            self._term(c, self._centred[:, None] * at_rows(side.heights[:, None]), self._prior)
+            for side, c in options
+        ]
+        drawn = self.sample(kept, kept, more=terms).coefficients[-len(terms) :]
+        return [
+            (side, self._mean_curve(column, draws))
+            for (side, column), draws in zip(options, drawn, strict=False)
+            if draws.any(axis=0).mean() > _KEPT_ABOVE
+        ]
+
+    def _mean_curve(self, column: int, draws: Floats) -> Curve:
+        """It is scaled to a spread of 1."""
+        basis, heights = self._bases[column], self._shapes[column][0] @ draws.mean(axis=1)
+        return Curve(column, basis.knots, heights / np.sqrt(basis.weights @ heights**2 + 1e-12))
 
     def variation(
         self, posterior: Posterior, modifiers: list[int], pairs: list[tuple[Curve, Curve]]
