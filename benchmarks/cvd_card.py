@@ -23,7 +23,12 @@ def measure(monotone: bool) -> list[str]:
                 direct.append(today.risk - after.risk)
                 # With one lever and an ample budget, LVP tries exactly one plan: quitting.
                 plan = model.recommend(
-                    person, impute=True, solver="lvp_bi", budget=100, features=only_smoking
+                    person,
+                    impute=True,
+                    solver="lvp_bi",
+                    budget=100,
+                    min_benefit=0,
+                    features=only_smoking,
                 )
                 with_indirect.append(plan.risk_before - plan.risk_after)
     return [

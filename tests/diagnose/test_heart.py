@@ -80,3 +80,12 @@ def test_the_terminal_gives_no_class_and_no_chances_where_the_reply_has_none(hea
         result = shown.partition("No diagnosis.")[2]
         assert reason in result
         assert "%" not in result
+
+
+def test_the_findings_cost_what_asking_for_them_did_in_any_order(heart):
+    patient, observed, paid = heart.describe().example, {}, 0
+    while (step := heart.diagnose(observed, refer_cost=10**6, error_cost=10**6)).question:
+        observed[step.feature], paid = patient[step.feature], paid + step.price
+    assert paid > 100
+    backwards = heart.diagnose(dict(reversed(observed.items())))
+    assert step.spent == backwards.spent == pytest.approx(paid)

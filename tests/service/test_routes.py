@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import json
 import pickle
 import re
@@ -206,3 +207,23 @@ def test_a_stalled_body_is_given_up(monkeypatch):
     monkeypatch.setattr("nextbest.service.json_body.MAX_SECONDS", 0.01)
     with pytest.raises(HTTPException, match="408"):
         asyncio.run(read_body(Request({"type": "http", "headers": []}, asyncio.Event().wait)))
+
+
+def test_a_table_is_read_as_users_save_it_and_a_bad_cell_stays_bad(client):
+    text = "Name;AGE;hdl;ldl\nZoë;61;41,5;\nBo;62;<5;1.234\nCy;63\n"
+    content = base64.b64encode(text.encode("utf-8-sig")).decode()
+    first, second, third = client.post(
+        "/recommend/table", json={"model": "ascvd", "content": content}
+    ).json()["people"]
+    assert (first["identifiers"], first["instance"]) == ({"Name": "Zoë"}, {"age": 61, "hdl": 41.5})
+    assert (second["instance"]["hdl"], second["errors"][0]["pointer"]) == ("<5", "/instance/hdl")
+    assert (third["row"], third["instance"]) == (4, None)
+    reply = client.post("/recommend/table", json={"model": "ascvd", "content": "AAEC"})
+    assert (reply.status_code, "/tmp" in reply.text) == (422, False)
+
+
+def test_a_refusal_still_names_an_emergency(client):
+    reply = client.post(
+        "/predict", json={"model": "ascvd", "instance": {"age": "6o", "systolic_bp": 230}}
+    )
+    assert (reply.status_code, reply.json()["warnings"][0]["severity"]) == (422, "critical")
