@@ -143,7 +143,8 @@ def test_the_oldest_libraries_that_are_allowed_work(tmp_path):
         [programs / "python", "-c", USE_THE_EXTRAS], env=settings, cwd=tmp_path, check=True
     )
     # The pandas that `make` installs asks more of the extras than the oldest one does.
-    newest = re.findall(r"^pandas==.*", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
+    pinned = (ROOT / "constraints.txt").read_text()
+    newest = re.findall(r"^(?:pandas|numpy|numba|scipy|scikit-learn)==\S+", pinned, re.MULTILINE)
     port = free_port()
     command = [programs / "nextbest", "serve", "--port", str(port)]
     with started(command, tmp_path / "log", f"http://127.0.0.1:{port}", env=settings) as client:

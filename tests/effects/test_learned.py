@@ -99,3 +99,14 @@ def test_in_practice_only_those_whom_it_is_seen_to_help_are_advised(practice):
 def test_what_cannot_show_an_effect_is_refused(practice, rows, learn, message):
     with pytest.raises(nextbest.NextbestError, match=message):
         trained(practice[:rows], {"drug": {"value": 1, "against": 0} | learn})
+
+
+def test_an_effect_that_varies_within_one_group_only_is_found():
+    table, rng, log_odds = people(4000)
+    is_treated, is_helped = rng.random(4000) < 0.5, table.marker & (table.age < 70)
+    chances = expit(log_odds + is_treated * np.where(is_helped, -0.8, 0.6))
+    table = table.assign(arm=1 * is_treated, y=1 * (rng.random(4000) < chances))
+    model = trained(table, {"drug": {"value": 1, "against": 0, "randomised": True}})
+    cases = [(50, True), (85, True), (50, False)]
+    advised = [bool(model.recommend({"age": a, "marker": m}).actions) for a, m in cases]
+    assert advised == [True, False, False]

@@ -16,7 +16,7 @@ from nextbest.system import write_output
 from nextbest.training.evaluate.intervals import shown
 from nextbest.training.evaluate.risk_sections import validation_sections
 
-_MOST_STEPS, _MOST_GROUPS_A_TABLE, _MOST_FILES = 30, 6, 8
+_MOST_STEPS, _MOST_GROUPS_A_TABLE, _MOST_FILES = 30, 8, 8
 
 
 def write_report(
