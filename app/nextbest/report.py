@@ -81,6 +81,10 @@ class Table:
     is_words: bool = False
     """Whether its cells are text, which is aligned to the left."""
 
+    @classmethod
+    def of_facts(cls, model: str, facts: Mapping[str, str], notes: Sequence[str] = ()) -> "Table":
+        return cls(["Model", model], list(map(list, facts.items())), notes, is_words=True)
+
     def html(self) -> str:
         lines = [("th", self.header), *(("td", row) for row in self.rows)]
         body = "".join(

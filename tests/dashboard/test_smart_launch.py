@@ -10,6 +10,8 @@ from tests.fhir.records import PATIENT, pressure, resources
 from tests.fhir.server import CODE, TOKEN, fetching, fhir_server
 from tests.service.running import running
 
+pytestmark = pytest.mark.slow
+
 NAMED = PATIENT | {"name": [{"given": ["<b>Test</b>"], "family": "Patient"}]}
 
 

@@ -127,6 +127,7 @@ def test_the_terminal_shows_no_chance_before_there_is_one_and_ends_with_advice(
     assert "Obstructive coronary disease is unlikely" in output
 
 
+@pytest.mark.slow
 def test_evaluate_draws_the_pathway_and_measures_it_on_rows(chest_pain, tmp_path):
     rng, rows = np.random.default_rng(0), []
     for _ in range(150):

@@ -22,7 +22,7 @@ def following(model, **fields):
 @pytest.fixture(autouse=True)
 def _nothing_is_tuned_for_auto(monkeypatch):
     """`ifco` is always naive Bayes, and choosing the other policy's model is most of a training."""
-    monkeypatch.setattr(selection._CrossValidation, "best_ridge", lambda _: None)
+    monkeypatch.setattr(selection._CrossValidation, "best_ridge", lambda *_: None)
     monkeypatch.setattr(selection, "_best_mixture", lambda score, *_: score(Hyperparameters()))
 
 

@@ -309,6 +309,7 @@ def test_several_patients_need_a_choice(ascvd):
     assert extracted(ascvd, both, patient="p2").instance == {"age": 62, "sex": "female"}
 
 
+@pytest.mark.slow
 def test_no_shape_of_json_crashes_it(ascvd):
     rng, junk = (
         random.Random(0),

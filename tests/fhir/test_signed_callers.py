@@ -74,6 +74,7 @@ def test_an_issuer_can_withdraw_all_its_keys(ehr, tmp_path, monkeypatch):
         check()
 
 
+@pytest.mark.slow
 def test_with_only_signed_callers_prometheus_gets_in_and_a_key_outage_is_a_503(ascvd, tmp_path):
     ascvd.save(tmp_path / "ascvd")
     issuers = f"{ISSUER}=http://127.0.0.1:{free_port()}/keys"

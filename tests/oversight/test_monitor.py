@@ -170,6 +170,7 @@ def test_outcomes_allow_for_censoring(monitor, lines, risks, tmp_path, odds):
     assert ["too low" in each for each in found["findings"]] == [True] * (odds > 1)
 
 
+@pytest.mark.slow
 def test_outcomes_without_times_match_scikit_learn(monitor, lines, risks, tmp_path):
     had = np.random.default_rng(0).random(len(risks)) < np.nan_to_num(risks)
     table = pd.DataFrame({"Subject": [f" MRN-{at}" for at in range(len(had))], "event": had})
@@ -190,6 +191,7 @@ def test_follow_up_that_is_too_short_gives_no_figure(monitor, lines, risks, tmp_
     assert "cannot be judged yet" in found["remarks"][0]
 
 
+@pytest.mark.slow
 def test_a_real_servers_trail_is_strict_and_alone_holds_the_subject(monitor, tmp_path):
     trail = tmp_path / "audit.jsonl"
     odd = json.dumps({"instances": [INSTANCE | {"subject": "MRN-2", "age": "ODD"}] * 2})

@@ -135,6 +135,7 @@ def test_each_rollback_goes_further_back_and_loses_nothing(ascvd, tmp_path):
     assert "no version '..'" in after("--to", "..")
 
 
+@pytest.mark.slow
 def test_a_server_drops_no_call_and_each_answer_replays_on_its_version(ascvd, tmp_path):
     place, trail, new = (
         tmp_path / "models/ascvd",
@@ -165,6 +166,7 @@ def test_a_server_drops_no_call_and_each_answer_replays_on_its_version(ascvd, tm
         assert kept.recommend(**line["request"]).model_dump() == line["answer"]
 
 
+@pytest.mark.slow
 def test_compare_lists_exactly_those_who_change(ascvd, tmp_path):
     new, table = ascvd.recalibrated(LINE), panel(300).assign(name="=cmd()")
     ascvd.save(tmp_path / "old")

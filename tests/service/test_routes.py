@@ -115,6 +115,8 @@ def test_a_post_route_says_what_it_takes(client):
         ("/recommend", "recommend", "RecommendRequest", "Plan"),
         ("/recommend/frontier", "frontier", "FrontierRequest", "Frontier"),
         ("/recommend/batch", "recommend_batch", "BatchRequest", "Batch"),
+        ("/recommend/worklist", "worklist", "WorklistRequest", "Worklist"),
+        ("/recommend/table", "read_table", "TableRequest", "TableRows"),
         ("/predict", "predict", "PredictRequest", "Prediction"),
         ("/diagnose", "diagnose", "DiagnoseRequest", "Step"),
     ],

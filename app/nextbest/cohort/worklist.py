@@ -122,11 +122,7 @@ def _summary(found: Worklist, request: WorklistSettings, cohort: Cohort) -> Sect
         "The figures take it that everyone follows their plan. The unranked may well need care as "
         "much as anyone, so review them too."
     )
-    return Section(
-        "Summary",
-        text,
-        Table(["Model", found.model], list(map(list, facts.items())), notes, is_words=True),
-    )
+    return Section("Summary", text, Table.of_facts(found.model, facts, notes))
 
 
 def _by_capacity(found: Worklist, panel: Panel, capacity: int | None) -> Section:

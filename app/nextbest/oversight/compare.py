@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextbest.api import Faults, Value
-from nextbest.arrays import Floats
 from nextbest.cohort.run import Cohort
 from nextbest.cohort.workers import as_text
 from nextbest.errors import NextbestError, TableError
@@ -29,7 +28,7 @@ _COLUMNS += ["error_old", "error_new"]
 
 
 class _Answer(NamedTuple):
-    row: Row
+    row: int
     identifiers: Mapping[str, Value]
     risk: float | None = None
     benefit: float | None = None
@@ -48,6 +47,37 @@ class _Answer(NamedTuple):
         )
 
 
+class _Pair(NamedTuple):
+    old: _Answer
+    new: _Answer
+
+    @property
+    def added(self) -> list[str]:
+        return [step for step in self.new.steps if step not in self.old.steps]
+
+    @property
+    def dropped(self) -> list[str]:
+        return [step for step in self.old.steps if step not in self.new.steps]
+
+    @property
+    def shift(self) -> float:
+        is_known = self.old.risk is not None and self.new.risk is not None
+        return ((self.new.risk or 0) - (self.old.risk or 0)) * is_known
+
+    @property
+    def is_other_kind(self) -> bool:
+        """Whether the two differ in giving a figure, or an error."""
+        return len({(each.risk is None, bool(each.error)) for each in self}) > 1
+
+    @property
+    def size(self) -> tuple[bool, float]:
+        return bool(self.is_other_kind or self.added or self.dropped), abs(self.shift)
+
+    @property
+    def steps(self) -> list[str]:
+        return ["; ".join(self.added), "; ".join(self.dropped)]
+
+
 def compare(
     old: Model, new: Model, cohort: Cohort, fields: Mapping[str, Any], out: Path | None
 ) -> list[Table]:
@@ -57,62 +87,42 @@ def compare(
         raise NextbestError(f"the name {out} must end in .csv or .html")
     if any(path.exists() and cohort.path.exists() and path.samefile(cohort.path) for path in paths):
         raise NextbestError(f"that would replace {cohort.path}; name another file with --out")
-    counts, added, dropped = Counter[str](), Counter[str](), Counter[str]()
-    risks, lines, largest = [], [], list[tuple[tuple[bool, float, int], list[str]]]()
-    for before, after in zip(
-        _answers(old, cohort, fields), _answers(new, cohort, fields), strict=True
-    ):
-        if not counts["people"]:
-            names = [name for name in before.identifiers if name in after.identifiers]
-        gained = [step for step in after.steps if step not in before.steps]
-        lost = [step for step in before.steps if step not in after.steps]
-        shift, is_other_kind = 0.0, before.figure != after.figure
-        if before.risk is not None and after.risk is not None:
-            risks.append((before.risk, after.risk))
-            shift, is_other_kind = after.risk - before.risk, False
-        has_other_plan, has_errors = bool(gained or lost), bool(before.error and after.error)
-        counts.update(people=1, up=shift >= _NOTICEABLE, down=shift <= -_NOTICEABLE)
-        counts.update(plan=has_other_plan, kind=is_other_kind, errors=has_errors)
-        if has_errors and counts["errors"] == 1:
-            first_error = f"Row {after.row.number}: {after.error}"
-        if not (has_other_plan or is_other_kind or abs(shift) >= _NOTICEABLE):
-            continue
-        added.update(after.steps[step] for step in gained)
-        dropped.update(before.steps[step] for step in lost)
-        steps, keys = ["; ".join(gained), "; ".join(lost)], [after.identifiers[n] for n in names]
-        figures = (
-            x and round(x, 5) for x in (before.risk, after.risk, before.benefit, after.benefit)
-        )
-        lines += [[after.row.number, *keys, *figures, *steps, before.error, after.error]] * bool(
-            out
-        )
-        order = is_other_kind or has_other_plan, abs(shift), -after.row.number
-        largest = heapq.nlargest(
-            _MOST_SHOWN,
-            [*largest, (order, [str(after.row.number), before.figure, after.figure, *steps])],
-        )
-    if counts["errors"] == counts["people"]:
-        raise TableError(f"no row of {cohort.path} got a plan. {first_error}")
+    pairs = list(map(_Pair, _answers(old, cohort, fields), _answers(new, cohort, fields)))
+    if all(pair.old.error and pair.new.error for pair in pairs):
+        first = pairs[0].new
+        raise TableError(f"no row of {cohort.path} got a plan. Row {first.row}: {first.error}")
+    changed = [pair for pair in pairs if pair.size >= (False, _NOTICEABLE)]
+    added = Counter(pair.new.steps[step] for pair in changed for step in pair.added)
+    dropped = Counter(pair.old.steps[step] for pair in changed for step in pair.dropped)
 
-    tables = {"Summary": _summary(old, new, counts, np.reshape(risks, (-1, 2)))}
-    if added or dropped:
-        rows = [[s, f"{added[s]:,}", f"{dropped[s]:,}"] for s, _ in (added + dropped).most_common()]
+    tables = {"Summary": _summary(old, new, pairs)}
+    if rows := [
+        [s, f"{added[s]:,}", f"{dropped[s]:,}"] for s, _ in (added + dropped).most_common()
+    ]:
         tables["Steps that change"] = Table(["Step", "Added for", "Dropped for"], rows)
-    if largest:
+    largest = heapq.nlargest(_MOST_SHOWN, changed, key=lambda pair: pair.size)
+    if rows := [[str(p.new.row), p.old.figure, p.new.figure, *p.steps] for p in largest]:
         header = ["Row", "Old risk", "New risk", "Steps added", "Steps dropped"]
-        tables["The largest changes"] = Table(header, [row for _, row in largest], is_words=True)
+        tables["The largest changes"] = Table(header, rows, is_words=True)
     if out:
-        header = ["row", *clear_of(["row", *_COLUMNS], names), *_COLUMNS]
         sections = [Section(heading, "", table) for heading, table in tables.items()]
-        texts = (
-            "\ufeff" + as_text([header, *lines], ".csv"),
-            page(f"Two versions: {new.manifest.spec.heading}", sections),
-        )
+        report = page(f"Two versions: {new.manifest.spec.heading}", sections)
         try:
-            write_output(dict(zip(paths, texts, strict=True)))
+            write_output({paths[0]: _as_csv(changed, pairs[0]), paths[1]: report})
         except OSError as error:
             raise NextbestError(f"cannot write {out}: {error.strerror}") from None
     return list(tables.values())
+
+
+def _as_csv(changed: list[_Pair], anyone: _Pair) -> str:
+    names = [name for name in anyone.old.identifiers if name in anyone.new.identifiers]
+    lines: list[list[Value | None]] = [["row", *clear_of(["row", *_COLUMNS], names), *_COLUMNS]]
+    for pair in changed:
+        old, new = pair
+        figures = (x and round(x, 5) for x in (old.risk, new.risk, old.benefit, new.benefit))
+        keys = (new.identifiers[name] for name in names)
+        lines.append([new.row, *keys, *figures, *pair.steps, old.error, new.error])
+    return "\ufeff" + as_text(lines, ".csv")
 
 
 def _answers(model: Model, cohort: Cohort, fields: Mapping[str, Any]) -> Iterator[_Answer]:
@@ -124,7 +134,7 @@ def _answers(model: Model, cohort: Cohort, fields: Mapping[str, Any]) -> Iterato
 
     plans = Planners(model.fitted, settings).plans(table.rows(), values_of)
     for row, (plan, errors) in zip(table.rows(), plans, strict=True):
-        answer = partial(_Answer, row, people.identifiers(row))
+        answer = partial(_Answer, row.number, people.identifiers(row))
         if plan is None:
             yield answer(error=in_words(errors))
         else:
@@ -134,25 +144,20 @@ def _answers(model: Model, cohort: Cohort, fields: Mapping[str, Any]) -> Iterato
             yield answer(plan.risk_before, plan.benefit.estimate if plan.benefit else None, steps)
 
 
-def _summary(old: Model, new: Model, counts: Counter[str], risks: Floats) -> Table:
-    facts = {
-        "Versions": f"{old.version}, and then {new.version}",
-        "People": f"{counts['people']:,}",
-    }
-    if len(risks):
+def _summary(old: Model, new: Model, pairs: list[_Pair]) -> Table:
+    facts = {"Versions": f"{old.version}, and then {new.version}", "People": f"{len(pairs):,}"}
+    risks = np.array([(pair.old.risk, pair.new.risk) for pair in pairs], np.float64)
+    if len(risks := risks[~np.isnan(risks).any(axis=1)]):
         facts["Mean risk"] = "{:.1%}, and then {:.1%}".format(*risks.mean(axis=0))
-        facts["Largest change"] = f"{100 * max(np.diff(risks).ravel(), key=abs):+z.1f} points"
-    names = {
-        "up": "Risk rises by 0.1 points or more",
-        "down": "Risk falls by as much",
-        "plan": "Plan changes",
-        "kind": "Gains or loses a figure",
-        "errors": "Gets an error from both",
+        facts["Largest change"] = f"{100 * max((p.shift for p in pairs), key=abs):+z.1f} points"
+    counts = {
+        "Risk rises by 0.1 points or more": sum(p.shift >= _NOTICEABLE for p in pairs),
+        "Risk falls by as much": sum(p.shift <= -_NOTICEABLE for p in pairs),
+        "Plan changes": sum(bool(p.added or p.dropped) for p in pairs),
+        "Gains or loses a figure": sum(p.is_other_kind for p in pairs),
+        "Gets an error from both": sum(bool(p.old.error and p.new.error) for p in pairs),
     }
-    facts |= {
-        words: f"{counts[key]:,} ({counts[key] / counts['people']:.0%})"
-        for key, words in names.items()
-    }
+    facts |= {words: f"{count:,} ({count / len(pairs):.0%})" for words, count in counts.items()}
     is_alike = old.fitted.heading["outcome"] == new.fitted.heading["outcome"]
     notes = [] if is_alike else ["The two name different outcomes, so their risks may not compare."]
-    return Table(["Model", new.name], list(map(list, facts.items())), notes, is_words=True)
+    return Table.of_facts(new.name, facts, notes)

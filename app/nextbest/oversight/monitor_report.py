@@ -63,8 +63,8 @@ def _what_was_read(found: Monitoring) -> Section:
     counts = {f"Calls by {kind}": each for kind, each in by_kind.items()}
     for name, each in (counts | {"Feedback on cards": found.feedback}).items():
         facts[name] = "; ".join(f"{key}: {count:,}" for key, count in each.items())
-    rows = [[name, text] for name, text in facts.items() if text]
-    return Section("What was read", "", Table(["Model", found.model], rows, is_words=True))
+    stated = {name: text for name, text in facts.items() if text}
+    return Section("What was read", "", Table.of_facts(found.model, stated))
 
 
 def _use(found: Monitoring) -> Section:

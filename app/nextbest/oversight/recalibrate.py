@@ -66,8 +66,7 @@ def recalibrate(
     line = Recalibration(
         intercept=intercept, slope=slope, rows=len(risks), events=events, from_version=model.version
     )
-    summary = Table(["Model", model.name], list(map(list, rows.items())), notes, is_words=True)
-    return model.recalibrated(line), summary
+    return model.recalibrated(line), Table.of_facts(model.name, rows, notes)
 
 
 def _line(scored: Scored, fewest: int) -> tuple[float, float]:

@@ -153,7 +153,7 @@ class Alike:
         listed = [(group, menu, own) for group, menu, own in menus if menu]
         scored = self._scored(members, [(g, own, menu.wholes) for g, menu, own in listed])
         for (group, menu, own), (found, _) in zip(listed, scored, strict=True):
-            picks = _best(np.ascontiguousarray(found[0]), menu.spans, len(menu.budgets))
+            picks = _best(np.ascontiguousarray(found[0]), menu.spans, len(menu.budgets), NEGLIGIBLE)
             has_risk = group.planner.person.risk is not None
             gains = (
                 self._risks(members, own)[:, None] - np.take_along_axis(found[0], picks, 1)
@@ -336,14 +336,14 @@ def _remember(memory: dict[object, Any], key: object, value: object) -> None:
 
 
 @compiled
-def _best(risks: Floats, spans: Ints, budgets: int) -> Ints:
+def _best(risks: Floats, spans: Ints, budgets: int, negligible: float) -> Ints:
     """(people, budgets). As in `Problem.best_of`, the cheapest wins a tie within one search."""
     picks = np.full((len(risks), budgets), -1)
     for person in range(len(risks)):
         own = risks[person]
         for budget, start, end in spans:
             pick, least = start, own[start:end].min()
-            while own[pick] > least + NEGLIGIBLE:
+            while own[pick] > least + negligible:
                 pick += 1
             if picks[person, budget] < 0 or own[pick] < own[picks[person, budget]]:
                 picks[person, budget] = pick

@@ -67,7 +67,7 @@ class ActionOverride(Strict):
     locked: bool = False
     required: bool = Field(False, description="Fixes it in the plan, outside the budget.")
     cost: Amount | None = None
-    cost_factor: Annotated[Amount, Field(le=1000)] = Field(1, description="Multiplies its cost.")
+    cost_factor: Amount = Field(1, description="Multiplies its cost.")
 
 
 class PlanSettings(Request):

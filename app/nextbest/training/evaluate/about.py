@@ -52,7 +52,7 @@ class About:
             if target.weight:
                 facts["Weights"] = target.weight
         notes = [_NOT_A_VALIDATION] if is_training else []
-        table = Table(["Model", spec.name], list(map(list, facts.items())), notes, is_words=True)
+        table = Table.of_facts(spec.name, facts, notes)
         heading = "Not a validation" if is_training else "What was measured"
         return Section(heading, "", table, is_printed=True)
 
