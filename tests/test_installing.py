@@ -144,7 +144,7 @@ def test_the_oldest_libraries_that_are_allowed_work(tmp_path):
     )
     # The pandas that `make` installs asks more of the extras than the oldest one does.
     pinned = (ROOT / "constraints.txt").read_text()
-    newest = re.findall(r"^(?:pandas|numpy|numba|scipy|scikit-learn)==\S+", pinned, re.MULTILINE)
+    newest = re.findall(r"^(?:pandas|numpy|numba|scipy|scikit-learn)==.*", pinned, re.MULTILINE)
     port = free_port()
     command = [programs / "nextbest", "serve", "--port", str(port)]
     with started(command, tmp_path / "log", f"http://127.0.0.1:{port}", env=settings) as client:

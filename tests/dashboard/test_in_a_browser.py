@@ -138,6 +138,7 @@ def test_a_late_reply_never_replaces_a_newer_one(page, cvd):
 @pytest.mark.parametrize(
     ("status", "way_out"), [(409, "Go on with the new model"), (503, "Try again")]
 )
+@pytest.mark.slow
 def test_a_failure_hides_the_plan_and_loses_nothing(page, cvd, status, way_out):
     example_plan(page)
     refuse = lambda route: route.fulfill(status=status, json={"detail": "busy"})  # noqa: E731

@@ -114,6 +114,6 @@ def test_prometheus_scrapes_with_keys_on(replicas, tmp_path):
     command += [f"--storage.tsdb.path={tmp_path}/data", f"--web.listen-address={address}"]
     with subprocess.Popen(command, env=os.environ | {"NEXTBEST_API_KEYS": KEYS}) as prometheus:
         try:
-            wait_for(lambda: models_seen() == 6, seconds=60)
+            wait_for(lambda: models_seen() == 8, seconds=60)
         finally:
             prometheus.terminate()

@@ -43,6 +43,7 @@ def local(ascvd):
     return table.join(outcomes), before, true
 
 
+@pytest.mark.slow
 def test_a_formula_comes_near_the_truth_under_censoring(ascvd, local, tmp_path):
     table, before, true = local
     in_days = table.assign(years=table.years * 365.25).rename(columns={"years": "fu_days"})

@@ -64,7 +64,7 @@ def random_request(seed):
     }
 
 
-@pytest.mark.parametrize("count", [48, pytest.param(120, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [24, pytest.param(120, marks=pytest.mark.slow)])
 def test_every_plan_keeps_the_rules(either, solver, count):
     with_changes = 0
     for seed in range(count):

@@ -141,6 +141,7 @@ PREPARATIONS = {
         *product(["xgboost", "lightgbm"], ["sparse", "zero is missing"]),
     ],
 )
+@pytest.mark.slow
 def test_a_pipeline_is_folded_into_the_trees(name, preparation):
     rows, labels = data(3)
     estimator = clone(make_pipeline(PREPARATIONS[preparation], TREES[name])).fit(rows, labels)

@@ -50,10 +50,11 @@ def fitted_to(model, document):
     call = hook_call(resources())
     prefetch = {
         key: _bundle([entry["resource"] for entry in sent["entry"]])
+        if "entry" in sent
+        else {"const": sent}
         for key, sent in call["prefetch"].items()
-        if key != "patient"
     }
-    prefetch = _whole(prefetch | {"patient": {"const": call["prefetch"]["patient"]}})
+    prefetch = _whole(prefetch)
     schemas["HookCall"] = _whole(
         {k: {"const": v} for k, v in call.items()} | {"prefetch": prefetch}
     )

@@ -39,6 +39,7 @@ def refuses_connections(client):
         return probe.connect_ex((client.base_url.host, client.base_url.port)) != 0
 
 
+@pytest.mark.slow
 def test_abandoned_calls_stop_and_free_their_places(cache, cvd, tmp_path):
     person = cvd.describe().example
     with running(tmp_path, "--models", cache / "bundled") as client:

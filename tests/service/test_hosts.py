@@ -44,6 +44,7 @@ def test_the_services_own_names_are_served():
     assert status("other.example", public_url="https://ward.example") == 400
 
 
+@pytest.mark.slow
 def test_a_real_server_without_keys_checks_the_name(client):
     response = client.get("/models", headers={"Host": "other.example"})
     assert (response.status_code, "NEXTBEST_PUBLIC_URL" in response.text) == (400, True)

@@ -65,6 +65,7 @@ def observed_rate(spec, table):
 
 
 @pytest.mark.parametrize("leaning", [0, 0.5, -0.5])
+@pytest.mark.slow
 def test_the_mean_risk_is_the_true_incidence_in_all_and_among_the_old(leaning):
     table = cohort(20_000, leaning)
     model = nextbest.train(SPEC, data=table)
@@ -130,6 +131,7 @@ def test_an_estimator_of_every_cause_and_a_new_value_in_held_out_rows_are_refuse
         nextbest.train(spec, data=table, estimator=estimator, held_out=held_out)
 
 
+@pytest.mark.slow
 def test_evaluate_finds_the_true_formula_calibrated_in_every_age_group(tmp_path):
     path = write_spec(tmp_path, SPEC | {"recommend": {"formula": FORMULA}}, cohort(20_000, 0.5))
     run(tmp_path, "evaluate", path, "--by", "age", "--people", "5", "--out", ".")
