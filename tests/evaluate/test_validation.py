@@ -23,7 +23,8 @@ def test_every_figure_is_scikit_learns():
     risks, weights = expit(rng.normal(-1, 1, 800)).round(2), rng.uniform(0.5, 2, 800)
     happened = rng.random(800) < expit(0.3 + 0.6 * logit(risks))
     found = validate(Scored(happened, risks, weights, np.arange(800)), risks**2)
-    line = LogisticRegression(C=1e9, tol=1e-9).fit(logit(risks)[:, None], happened, weights)
+    # Heavy rows leave no penalty, whose setting has another name in scikit-learn 1.10.
+    line = LogisticRegression(tol=1e-9).fit(logit(risks)[:, None], happened, 1e9 * weights)
     assert found.model.calibration_slope.estimate == pytest.approx(line.coef_[0, 0], abs=1e-4)
     assert found.model.calibration_slope.low < 0.6 < found.model.calibration_slope.high < 1
     weighted = {"sample_weight": weights}

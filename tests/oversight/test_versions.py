@@ -81,7 +81,7 @@ def test_a_forests_line_is_that_of_logistic_regression(model, tmp_path):
     log_odds = logit([model.predict(p).risk for p in table.drop(columns="ill").to_dict("records")])
     table["ill"] = 1 * (np.random.default_rng(0).random(1500) < expit(0.5 * log_odds - 1))
     line = recalibrated(model, table, tmp_path).describe().recalibration
-    oracle = LogisticRegression(C=1e9, tol=1e-8).fit(log_odds[:, None], table.ill)
+    oracle = LogisticRegression(tol=1e-8).fit(log_odds[:, None], table.ill, np.full(1500, 1e9))
     expected = *oracle.intercept_, *oracle.coef_[0]
     assert (line.intercept, line.slope) == pytest.approx(expected, abs=1e-3)
 

@@ -22,7 +22,7 @@ def fitted_to(model, document):
     fitting = {
         **dict.fromkeys(["instance", "observed"], person),
         "instances": {"type": "array", "items": person, "minItems": 1, "maxItems": 2},
-        "impute": {"enum": [True, "likely"] if has_table else ["likely"]},
+        "impute": {"enum": [True, "likely"] if has_table else [True]},
         "model": {"const": model.name},
         "model_version": {"const": model.version},
         "features": _closed({f.name: override for f in features if f.cost_up}),
