@@ -7,7 +7,7 @@ import pandas as pd
 from benchmarks import data
 from benchmarks.timing import print_table
 from nextbest.training.evaluate.diagnosis import evaluate_diagnosis
-from nextbest.training.evaluate.sections import diagnosis_section
+from nextbest.training.evaluate.sections import diagnosis_sections
 
 
 def mll_folds() -> list[data.Split]:
@@ -42,5 +42,5 @@ if __name__ == "__main__":
         splits = load()
         parts = [split.both_parts() for split in splits]
         result = evaluate_diagnosis(splits[0].parsed()[0], parts, error_costs, lambda _: None)
-        table = diagnosis_section(result).table
+        table = diagnosis_sections(result, str)[0].table
         print_table([name, *table.header[1:5]], (row[:5] for row in table.rows))

@@ -47,3 +47,10 @@ def test_a_wheel_serves_the_bundled_models_from_any_folder(tmp_path):
         assert client.post("/diagnose").json()["model"] == "chest_pain"
         assert "a_smoker" in client.get("/openapi.json").text
     assert str(Path("site", "nextbest", "shipped")) in client.log()
+
+
+@pytest.mark.slow
+def test_every_benchmark_can_be_imported():
+    names = {path.stem for path in ROOT.glob("benchmarks/*.py")} - {"recourse"}  # It has an extra.
+    script = "; ".join(f"import benchmarks.{name}" for name in sorted(names))
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
